@@ -1,0 +1,1 @@
+"""Metrics, degradations and generated scenes."""

@@ -1,0 +1,28 @@
+"""A data folder as named sources: each of its subfolders is one, usually one camera."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from irsr.runtime.arrays import Frame
+from irsr.runtime.images import find_images, read_frames
+from irsr.runtime.no_data import find_no_data
+
+
+def find_sources(folder: Path) -> dict[str, list[Path]]:
+    """Files that lie directly in `folder` form the source named '.'."""
+    sources: dict[str, list[Path]] = {}
+    for path in find_images(folder, recursive=True):
+        *subfolders, _ = path.relative_to(folder).parts
+        sources.setdefault(subfolders[0] if subfolders else ".", []).append(path)
+    return sources
+
+
+def read_measurements(path: Path) -> Iterator[Frame]:
+    """A file's frames, with every pixel that holds no data as NaN."""
+    for frame in read_frames(path):
+        missing = find_no_data(frame)
+        yield frame if missing is None else np.where(missing, np.nan, frame)

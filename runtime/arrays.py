@@ -1,0 +1,59 @@
+"""Array types, and moves between pixels and channels."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+#: Rows x columns in the camera's own type and units.
+Frame = NDArray[Any]
+#: Batch x channels x rows x columns: what a graph takes and returns.
+Tensor = NDArray[Any]
+
+
+def pack(plane: Frame, block: int) -> Tensor:
+    """Turn each `block` x `block` group of pixels into channels, in reading order."""
+    rows, columns = plane.shape[0] // block, plane.shape[1] // block
+    blocks = plane.reshape(rows, block, columns, block).transpose(1, 3, 0, 2)
+    return blocks.reshape(1, block * block, rows, columns)
+
+
+def unpack(tensor: Tensor, block: int) -> Frame:
+    """The inverse of `pack`."""
+    rows, columns = tensor.shape[2:]
+    plane = np.empty((rows, block, columns, block), tensor.dtype)
+    # OpenCV interleaves with SIMD, several times faster than a transposed copy in numpy.
+    for row, channels in enumerate(tensor.reshape(block, block, rows, columns)):
+        cv2.merge(list(channels), plane[:, row])
+    return plane.reshape(rows * block, columns * block)
+
+
+def resize(plane: Frame, factor: float, interpolation: int = cv2.INTER_LINEAR) -> Frame:
+    size = round(plane.shape[1] * factor), round(plane.shape[0] * factor)
+    return cv2.resize(plane, size, interpolation=interpolation)
+
+
+def average_pool(plane: Frame, block: int) -> Frame:
+    """The mean of each block. Both sides must be multiples of `block`."""
+    return resize(plane, 1 / block, cv2.INTER_AREA)
+
+
+def exact_float(frame: Frame) -> np.dtype[Any]:
+    """The narrowest of float32 and float64 that holds `frame`'s values."""
+    return np.promote_types(frame.dtype, np.float32)
+
+
+def less_level(frame: Frame, level: float) -> Frame:
+    """As float32, whose precision then goes to the contrast rather than to the level."""
+    return np.subtract(frame, level, dtype=exact_float(frame)).astype(np.float32, copy=False)
+
+
+def cast_like(values: Frame, frame: Frame) -> Frame:
+    """`values` in `frame`'s type: rounded and held within its limits if that is an integer."""
+    if frame.dtype.kind != "f":
+        limits = np.iinfo(frame.dtype)
+        values = np.clip(np.rint(values), limits.min, limits.max)
+    return values.astype(frame.dtype, copy=False)

@@ -1,0 +1,17 @@
+"""The failures that a user can act on. Each message names the cause and, if known, the remedy."""
+
+
+class IrsrError(Exception):
+    """The command line prints these as one message, with no traceback."""
+
+
+class FrameError(IrsrError):
+    """A frame, or the file that should hold one, cannot be used."""
+
+
+class BundleError(IrsrError):
+    """A bundle is missing, damaged or from a later release."""
+
+
+class BackendError(IrsrError):
+    """A graph could not be run."""

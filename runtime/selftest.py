@@ -1,0 +1,63 @@
+"""Does a back end compute what the model does? A bundle carries a frame and the answer for it.
+
+The answer comes from the source model (torch, or the user's graph as it was given), so the test
+covers the export, the compiler, the back end and the host stages together.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from irsr.runtime.arrays import Frame
+from irsr.runtime.backends.protocol import Backend
+from irsr.runtime.bundle import Bundle, array_entries
+from irsr.runtime.errors import BundleError
+from irsr.runtime.upscaler import upscale
+
+_INPUT, _OUTPUT = "selftest/input", "selftest/output"
+_STRIDE = 5  # keeps the bundle small, and meets every phase of every scale and packing
+
+
+@dataclass(frozen=True)
+class Check:
+    backend: str
+    error: float
+    limit: float
+
+    @property
+    def passed(self) -> bool:
+        return self.error <= self.limit  # false for NaN
+
+    def __str__(self) -> str:
+        verdict = "ok" if self.passed else "FAILED"
+        return f"{self.backend}: error {self.error:.1e} (limit {self.limit:.1e}), {verdict}"
+
+
+def self_test_entries(frame: Frame, answer: Frame) -> dict[str, bytes]:
+    """`answer` is the result for `frame` as float32, so that no rounding hides an error."""
+    return {**array_entries(_INPUT, [frame]), **array_entries(_OUTPUT, [_sampled(answer)])}
+
+
+def self_test_error(bundle: Bundle, backend: Backend) -> float:
+    """The RMS error, as a fraction of what the model adds to a nearest-neighbour enlargement."""
+    frames, answers = bundle.arrays(_INPUT), bundle.arrays(_OUTPUT)
+    if not frames or not answers:
+        raise BundleError("the bundle holds no self-test")
+    manifest, scale = bundle.manifest, bundle.manifest.contract.scale
+    result = upscale(frames[0], manifest.contract, manifest.padded_size, backend)
+    nearest = frames[0].repeat(scale, axis=0).repeat(scale, axis=1)
+    added = max(float(np.linalg.norm(answers[0] - _sampled(nearest))), 1.0)
+    return float(np.linalg.norm(_sampled(result) - answers[0])) / added
+
+
+def self_test(bundle: Bundle, name: str, backend: Backend) -> Check:
+    """Float32 is held to one limit; the simulator and the NPU to that of the bundle's precision."""
+    limits = bundle.manifest.parity["limits"]
+    limit = limits["fp32" if name == "onnx" else bundle.manifest.precision]
+    return Check(name, self_test_error(bundle, backend), limit)
+
+
+def _sampled(frame: Frame) -> Frame:
+    return frame[::_STRIDE, ::_STRIDE]

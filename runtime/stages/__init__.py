@@ -1,0 +1,26 @@
+"""The host's work on either side of the graph. Bundles name a pair of stages and its version."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from irsr.runtime.contract import Contract
+from irsr.runtime.errors import BundleError
+from irsr.runtime.stages.packed_detail import PackedDetail
+from irsr.runtime.stages.protocol import HostStages
+from irsr.runtime.stages.unit_range import UnitRange
+
+_STAGES: dict[tuple[str, int], Callable[..., HostStages]] = {
+    ("packed-detail", 1): PackedDetail,
+    ("unit-range", 1): UnitRange,
+}
+
+
+def host_stages(contract: Contract) -> HostStages:
+    spec = contract.stages
+    if (spec.name, spec.version) not in _STAGES:
+        raise BundleError(
+            f"the bundle needs version {spec.version} of the host stages {spec.name!r}: "
+            "upgrade irsr to use it"
+        )
+    return _STAGES[spec.name, spec.version](contract.scale, **spec.settings)

@@ -1,0 +1,41 @@
+"""What every pair of host stages offers."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from irsr.runtime.arrays import Frame, Tensor
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """The graph's inputs, and whatever `finish` needs to undo the preparation."""
+
+    inputs: list[Tensor]
+    context: Any
+
+
+class Example(NamedTuple):
+    """A training pair.
+
+    `weight * (output - target)` is the error as a fraction of plain interpolation's RMS error, so
+    that raw counts, degrees and 8-bit frames all count alike.
+    """
+
+    input: Tensor
+    target: Tensor
+    weight: Tensor
+
+
+class HostStages(Protocol):
+    """The work on either side of the graph. Frames arrive padded, and hold only finite values."""
+
+    def prepare(self, frame: Frame) -> Prepared: ...
+
+    def finish(self, outputs: list[Tensor], prepared: Prepared) -> Frame: ...
+
+    def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
+        """What the graph should return for the patch `frame`, for `finish` to give `truth`."""
