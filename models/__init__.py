@@ -1,0 +1,1 @@
+"""PyTorch definitions, the registry and the shipped weights."""

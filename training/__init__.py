@@ -1,0 +1,1 @@
+"""Data, the loss and the loop."""
