@@ -1,0 +1,3 @@
+from irsr.cli.main import console
+
+console()

@@ -1,0 +1,34 @@
+"""Show where each layer of a graph or bundle runs, what it costs, and what to change."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import asdict, astuple
+from pathlib import Path
+
+from irsr.cli import options
+
+_HEADERS = ["layer", "op", "type", "on", "output", "cycles", "MB", "est. ms"]
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("path", type=Path, help="an .onnx file, or a bundle (audited as built)")
+    options.add_compilation(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tabulate import tabulate
+
+    from irsr.export import audit
+
+    names = "size", "precision", "input_range", "calibration", "timeout"
+    result = audit(arguments.path, **options.given(arguments, *names))
+    if arguments.json:
+        options.print_json(asdict(result))
+    else:
+        table = tabulate(
+            map(astuple, result.layers), _HEADERS, floatfmt=".2f", disable_numparse=[0]
+        )
+        print(table, f"Estimated: {result.estimate}", *result.findings, sep="\n\n")
+    return 1 if result.errors else 0

@@ -1,0 +1,79 @@
+"""Compile a model or an ONNX graph for the RK3588, check it, and write a bundle."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from irsr.cli import options
+
+if TYPE_CHECKING:
+    from irsr.runtime.bundle import Manifest
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", help="a name from `irsr models`, or an .onnx file")
+    parser.add_argument("-o", "--output", type=Path, help="the bundle (default: MODEL.irsr)")
+    parser.add_argument("--scale", type=int, help="default: that of the weights, or 2")
+    parser.add_argument("--weights", type=Path, help="from `irsr train` (default: those shipped)")
+    options.add_compilation(parser)
+    parser.add_argument(
+        "--max-loss",
+        type=float,
+        dest="max_loss_db",
+        metavar="DB",
+        help="fail if the precision costs more PSNR than this (default: 1)",
+    )
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from irsr.export import build
+
+    output = arguments.output or Path(f"{Path(arguments.model).stem}.irsr")
+    names = "size", "scale", "precision", "weights", "calibration", "input_range", "timeout"
+    bundle = build(arguments.model, output, **options.given(arguments, *names, "max_loss_db"))
+    if arguments.json:
+        options.print_json({"bundle": str(output), **asdict(bundle.manifest)})
+    else:
+        print(report(bundle.manifest, output))
+
+
+def report(manifest: Manifest, path: Path) -> str:
+    from tabulate import tabulate
+
+    from irsr.export.estimate import Estimate
+    from irsr.runtime.selftest import Check
+
+    parity, quality, precision = (
+        manifest.parity,
+        manifest.parity["quality"],
+        manifest.precision.upper(),
+    )
+    warnings = [each for each in manifest.audit["findings"] if each["level"] == "warning"]
+    rewrites = [
+        f"{each['name']} ({len(each['applied'])})" for each in manifest.passes if each["applied"]
+    ]
+    declined = [
+        f"{layer}: {why}" for each in manifest.passes for layer, why in each["declined"].items()
+    ]
+    rows = [
+        (
+            "bundle",
+            f"{path}: {manifest.model} x{manifest.contract.scale}, {manifest.size}, {precision}",
+        ),
+        ("passes", ", ".join(rewrites)),
+        ("left as is", "\n".join(declined)),
+        ("layers", f"{len(manifest.audit['layers'])}, all on the NPU"),
+        ("warnings", f"{len(warnings)}: `irsr audit` explains them" if warnings else ""),
+        ("estimated", str(Estimate(**manifest.estimate))),
+        (f"against {parity['reference']}", "\n".join(str(Check(**c)) for c in parity["checks"])),
+        (
+            "quality",
+            f"{precision} loses {max(0, quality['loss_db']):.3f} dB of float's "
+            f"{quality['float_gain_db']:+.2f} over bicubic (simulator, on {quality['scored_on']})",
+        ),
+    ]
+    return tabulate([row for row in rows if row[1]], tablefmt="plain")

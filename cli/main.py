@@ -1,0 +1,69 @@
+"""Parsing the command line, and turning a user's mistake into one message."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+
+from irsr.cli import audit, build, demo, evaluate, models, train, upscale, verify
+
+_COMMANDS = {
+    "upscale": upscale,
+    "build": build,
+    "audit": audit,
+    "verify": verify,
+    "train": train,
+    "eval": evaluate,
+    "models": models,
+    "demo": demo,
+}
+_EXTRA_PACKAGES = {"torch", "safetensors", "onnx", "onnxsim", "ml_dtypes", "google"}
+
+
+def parser() -> argparse.ArgumentParser:
+    root = argparse.ArgumentParser(
+        prog="irsr", description="Thermal super-resolution for the Rockchip RK3588's NPU."
+    )
+    commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, module in _COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.configure(command)
+    return root
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parser().parse_args(argv)
+    from irsr.runtime.errors import IrsrError
+
+    # Only our own logger: the libraries underneath have much to say that is not for users.
+    log = logging.getLogger("irsr")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+
+    try:
+        return _COMMANDS[arguments.command].run(arguments) or 0
+    except IrsrError as error:
+        message = str(error)
+    except BrokenPipeError:
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except ModuleNotFoundError as error:
+        if error.name not in _EXTRA_PACKAGES:
+            raise
+        extra = "train" if arguments.command in ("train", "eval", "models") else "export"
+        message = f"this needs {error.name}: in irsr's checkout, run `pip install '.[{extra}]'`"
+    except KeyboardInterrupt:
+        print("irsr: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    print(f"irsr: {message}", file=sys.stderr)
+    return 1
+
+
+def console() -> None:
+    # Being told to stop cleans up as Ctrl-C does: scratch folders, child processes, partial files.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    sys.exit(main())

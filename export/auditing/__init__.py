@@ -1,0 +1,130 @@
+"""The audit: where each layer runs and what it costs, then what is wrong and how to mend it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import get_args
+
+import numpy as np
+import onnx
+
+from irsr.export.auditing import compiler_rules, graph_rules
+from irsr.export.auditing.finding import Finding, Level, Subject
+from irsr.export.estimate import Estimate, estimate, layer_cycles, layer_mb, layer_ms
+from irsr.export.graph import Graph
+from irsr.export.onnx_file import at_size, is_channels_last, open_graph, picture_size
+from irsr.export.passes.simplify import simplify
+from irsr.export.quantisation import compiler_options
+from irsr.export.samples import Samples
+from irsr.export.simulator import recompile
+from irsr.export.source import DEFAULT_SIZE, graph_size
+from irsr.export.toolkit import DEFAULT_TIMEOUT, Toolkit
+from irsr.runtime.arrays import Tensor
+from irsr.runtime.bundle import ONNX_ENTRY, Bundle
+from irsr.runtime.contract import Contract, StageSpec
+
+RULES = (
+    compiler_rules.cpu_layers,
+    compiler_rules.register_overflows,
+    graph_rules.fp16_overflows,
+    compiler_rules.board_faults,
+    graph_rules.pixel_shuffles,
+    graph_rules.unfused_operators,
+    compiler_rules.unfused_layers,
+    graph_rules.unaligned_channels,
+    graph_rules.unusual_kernels,
+    graph_rules.attention_shapes,
+    compiler_rules.wasted_lanes,
+)
+
+
+@dataclass(frozen=True)
+class Row:
+    layer: str
+    op: str
+    precision: str
+    placement: str
+    output: str
+    cycles: int
+    traffic_mb: float
+    estimated_ms: float
+
+
+@dataclass(frozen=True)
+class Audit:
+    layers: list[Row]
+    estimate: Estimate
+    findings: list[Finding]
+
+    @property
+    def errors(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.level == "error"]
+
+
+def examine(subject: Subject) -> Audit:
+    rows = [
+        Row(
+            layer.name,
+            layer.op,
+            layer.precision,
+            layer.target,
+            " ".join("x".join(map(str, shape)) for shape in layer.outputs),
+            layer_cycles(layer),
+            round(layer_mb(layer), 3),
+            round(layer_ms(layer), 3),
+        )
+        for layer in subject.report.computing_layers
+    ]
+    findings = [finding for rule in RULES for finding in rule(subject)]
+    findings.sort(key=lambda finding: get_args(Level).index(finding.level))
+    return Audit(rows, estimate(subject.report), findings)
+
+
+def audit(
+    path: str | Path,
+    *,
+    size: str | tuple[int, int] | None = None,
+    precision: str = "fp16",
+    input_range: tuple[float, float] = (0.0, 1.0),
+    calibration: str | Path | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Audit:
+    """Audit a bundle as it was built, or any `.onnx` graph as the stock route would compile it."""
+    path, folder = Path(path), Path(calibration) if calibration else None
+    if path.suffix.lower() != ".onnx":
+        bundle = Bundle.load(path)
+        contract, tile = bundle.manifest.contract, bundle.manifest.padded_size
+        inputs = Samples.load(folder, contract.scale).graph_inputs(contract, tile)
+        with Toolkit(timeout) as toolkit:
+            report = recompile(toolkit, bundle).report
+        return examine(
+            Subject(Graph(onnx.load_from_string(bundle.entries[ONNX_ENTRY])), report, inputs)
+        )
+
+    graph = open_graph(path)
+    shapes = [graph.shape(name) for name in graph.inputs]
+    if size or not all(map(all, shapes)):
+        own = (picture_size(shape) for shape in shapes if len(shape) == 4)
+        graph = at_size(graph, graph_size(size) or next(own, None) or DEFAULT_SIZE)
+    simplify(graph)
+    inputs = _inputs_for(graph, Samples.load(folder, 2), input_range)
+    with Toolkit(timeout) as toolkit:
+        options = compiler_options(precision)
+        report = toolkit.compile(graph.serialised(), inputs * (precision == "int8"), options).report
+    return examine(Subject(graph, report, inputs))
+
+
+def _inputs_for(graph: Graph, samples: Samples, span: tuple[float, float]) -> list[list[Tensor]]:
+    """Frames for each input that could be a picture, and noise for any other."""
+    rng = np.random.default_rng(0)
+    columns = []
+    for shape in map(graph.shape, graph.inputs):
+        if len(shape) != 4:
+            columns.append([rng.uniform(*span, shape).astype(np.float32) for _ in range(4)])
+            continue
+        contract = Contract(2, StageSpec("unit-range", 1, {"input_range": span}))
+        pictures = samples.graph_inputs(contract, picture_size(shape) or DEFAULT_SIZE)
+        planes = [p[0, 0, ..., None] if is_channels_last(shape) else p[0] for (p,) in pictures]
+        columns.append([np.ascontiguousarray(np.broadcast_to(plane, shape)) for plane in planes])
+    return [list(sample) for sample in zip(*columns)]

@@ -1,0 +1,163 @@
+"""From a model to a checked bundle: export, rewrite, compile, audit, compare, save."""
+
+from __future__ import annotations
+
+import logging
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from pathlib import Path
+
+from irsr.export import parity
+from irsr.export.auditing import examine
+from irsr.export.auditing.finding import Subject
+from irsr.export.errors import BuildError
+from irsr.export.from_onnx import onnx_source
+from irsr.export.passes import optimise
+from irsr.export.quality import DEFAULT_MAX_LOSS_DB, measure_quality
+from irsr.export.quantisation import compiler_options
+from irsr.export.samples import Samples, self_test_frame
+from irsr.export.simulator import calibration_entries
+from irsr.export.source import DEFAULT_SIZE, Source, graph_size
+from irsr.export.toolkit import DEFAULT_TIMEOUT, Toolkit
+from irsr.runtime.backends.onnx import OnnxBackend
+from irsr.runtime.bundle import ONNX_ENTRY, RKNN_ENTRY, Bundle, Manifest, TensorSpec
+from irsr.runtime.contract import Size
+from irsr.runtime.files import refuse_to_overwrite
+from irsr.runtime.selftest import Check, self_test_entries, self_test_error
+from irsr.runtime.upscaler import upscale
+
+_TOOLS = ("irsr", "rknn-toolkit2", "onnx", "onnxsim", "onnxruntime", "torch")
+_log = logging.getLogger(__name__)
+
+
+def build(
+    model: str | Path,
+    output: str | Path | None = None,
+    *,
+    size: str | tuple[int, int] | None = None,
+    scale: int | None = None,
+    precision: str = "fp16",
+    weights: str | Path | None = None,
+    calibration: str | Path | None = None,
+    input_range: tuple[float, float] | None = None,
+    max_loss_db: float = DEFAULT_MAX_LOSS_DB,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Bundle:
+    """Build a registered model, or an `.onnx` file, for frames of `size` (width, height).
+
+    The bundle is written to `output`, if one is given, only once every check has passed.
+    """
+    options = compiler_options(precision)
+    if output is not None:
+        _check_output(Path(output), [Path(each) for each in (model, weights) if each])
+    # Started first, so that the toolkit's slow import overlaps the export.
+    with Toolkit(timeout) as toolkit:
+        _log.info("exporting %s", model)
+        source = _source(
+            model, graph_size(size), scale, Path(weights) if weights else None, input_range
+        )
+        samples = Samples.load(Path(calibration) if calibration else None, source.contract.scale)
+        bundle = _compile(source, samples, precision, options, toolkit)
+        _log.info("comparing %s, onnxruntime and the simulator", source.reference_name)
+        bundle = _compare(bundle, source, samples, toolkit, max_loss_db)
+    if output is not None:
+        bundle.save(Path(output))
+    return bundle
+
+
+def _check_output(output: Path, inputs: list[Path]) -> None:
+    refuse_to_overwrite(inputs, [output])
+    if output.suffix != ".irsr" or output.is_dir():
+        raise BuildError(f"{output}: the output is a file whose name ends in .irsr")
+
+
+def _source(
+    model: str | Path,
+    size: Size | None,
+    scale: int | None,
+    weights: Path | None,
+    input_range: tuple[float, float] | None,
+) -> Source:
+    if Path(model).suffix.lower() == ".onnx":
+        if weights:
+            raise BuildError("an ONNX graph holds its own weights: leave --weights out")
+        return onnx_source(Path(model), size, scale, input_range or (0.0, 1.0))
+    if input_range:
+        raise BuildError("--input-range is for ONNX graphs: a registered model knows its own")
+    from irsr.export.from_torch import registered_source  # only this route needs torch
+
+    return registered_source(str(model), size or DEFAULT_SIZE, scale, weights)
+
+
+def _compile(
+    source: Source, samples: Samples, precision: str, options: dict[str, object], toolkit: Toolkit
+) -> Bundle:
+    graph, tile = source.graph, source.padded_size
+    outcomes, contract = optimise(graph, source.contract)
+    inputs = samples.graph_inputs(contract, tile)
+    calibration = inputs if precision == "int8" else []
+
+    _log.info("compiling for the RK3588 in %s", precision.upper())
+    compiled = toolkit.compile(graph.serialised(), calibration, options)
+    audit = examine(Subject(graph, compiled.report, inputs))
+    if audit.errors:
+        listing = "\n".join(map(str, audit.errors))
+        raise BuildError(f"{source.name} is not fit for the NPU at {source.size}:\n{listing}")
+
+    manifest = Manifest(
+        model=source.name,
+        contract=contract,
+        precision=precision,
+        size=source.size,
+        padded_size=tile,
+        inputs=[TensorSpec(name, list(graph.shape(name))) for name in graph.inputs],
+        outputs=[TensorSpec(name, list(graph.shape(name))) for name in graph.outputs],
+        tools={name: version(name) for name in _TOOLS},
+        compiler_options=options,
+        passes=[asdict(each) for each in outcomes if each.applied or each.declined],
+        audit={key: value for key, value in asdict(audit).items() if key != "estimate"},
+        estimate=asdict(audit.estimate),
+    )
+    frame = self_test_frame(tile)
+    entries = {
+        ONNX_ENTRY: graph.serialised(),
+        RKNN_ENTRY: compiled.rknn,
+        **self_test_entries(frame, upscale(frame, source.contract, tile, source.reference)),
+        **calibration_entries(calibration),
+    }
+    return Bundle(manifest, entries)
+
+
+def _compare(
+    bundle: Bundle, source: Source, samples: Samples, simulator: Toolkit, max_loss_db: float
+) -> Bundle:
+    manifest, exact = bundle.manifest, OnnxBackend(bundle.entries[ONNX_ENTRY])
+    errors = {
+        "onnx": self_test_error(bundle, exact),
+        "simulator": self_test_error(bundle, simulator),
+    }
+    int8_error = errors["simulator"] if manifest.precision == "int8" else None
+    limits = parity.limits(manifest.contract, int8_error)
+    checks = [
+        Check("onnx", errors["onnx"], limits["fp32"]),
+        Check("simulator", errors["simulator"], limits[manifest.precision]),
+    ]
+    if failed := [check for check in checks if not check.passed]:
+        raise BuildError(f"the graph does not agree with {source.reference_name}. {failed[0]}")
+
+    quality = measure_quality(manifest, samples, exact, simulator)
+    if not quality.loss_db <= max_loss_db:
+        advice = "build in FP16, give --calibration frames from your camera, or " * bool(int8_error)
+        raise BuildError(
+            f"{manifest.precision.upper()} loses {quality.loss_db:.2f} dB on {quality.scored_on} "
+            f"({quality.simulator_gain_db:+.2f} dB over bicubic, where float has "
+            f"{quality.float_gain_db:+.2f}), "
+            f"and the limit is {max_loss_db:g}: {advice}accept it with --max-loss"
+        )
+    results = {
+        "reference": source.reference_name,
+        "limits": limits,
+        "checks": [asdict(check) for check in checks],
+        "quality": asdict(quality),
+    }
+    return replace(bundle, manifest=replace(manifest, parity=results))

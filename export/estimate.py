@@ -1,0 +1,114 @@
+"""NPU time, memory traffic and memory, estimated from the compiler's layer table.
+
+    microseconds = fixed cost + cost per cycle x cycles + cost per MB x (MB read + MB written)
+
+The costs are a non-negative least-squares fit to 126 layer times that others measured on one RK3588
+core at 1 GHz. The cost per MB depends on the kind of layer. docs/performance.md gives the error.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from irsr.export.layers import CompilerReport, Layer
+from irsr.runtime.contract import round_up
+
+_LANES_IN, _LANES_OUT = 32, {"fp16": 16, "int8": 32}  # channels that one cycle takes and makes
+_FIXED_US = 28.4
+_US_PER_CYCLE = 0.952e-3
+_US_PER_MB = {"cpu": 1707.0, "reorder": 455.0, "pool": 223.0, "convolution": 91.1, "copy": 105.8}
+_REORDERING_OPS = ("Transpose", "exNorm", "exLayerNorm", "Softmax", "exSoftmax")
+#: Measured time over estimated time, on whole networks, lay between these.
+RANGE = (0.9, 1.5)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """For one run on one core. Nothing here was measured."""
+
+    npu_ms: float
+    npu_ms_low: float
+    npu_ms_high: float
+    read_mb: float
+    written_mb: float
+    traffic_mb: float
+    memory_mb: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.npu_ms:.1f} ms on one NPU core "
+            f"({self.npu_ms_low:.1f} to {self.npu_ms_high:.1f}), "
+            f"{self.traffic_mb:.0f} MB of traffic, {self.memory_mb:.0f} MB of memory"
+        )
+
+
+def estimate(report: CompilerReport) -> Estimate:
+    layers = report.computing_layers
+    milliseconds = sum(map(layer_ms, layers))
+    read = sum(layer.read_bytes + _score_bytes(layer) for layer in layers) / 1e6
+    written = sum(layer.written_bytes + _score_bytes(layer) for layer in layers) / 1e6
+    # The runtime allocates input and output buffers apart from the compiler's two totals.
+    buffers = sum(
+        layer.stored_bytes(shape)
+        for layer in report.layers
+        if layer.is_boundary
+        for shape in layer.inputs + layer.outputs
+    )
+    memory = (report.internal_bytes + report.weight_bytes + buffers) / 1e6
+    low, high = (milliseconds * factor for factor in RANGE)
+    figures = milliseconds, low, high, read, written, read + written, memory
+    return Estimate(*(round(figure, 2) for figure in figures))
+
+
+def layer_ms(layer: Layer) -> float:
+    moving = 0 if layer.op == "Reshape" else layer_mb(layer) * _US_PER_MB[_kind(layer)]
+    return (_FIXED_US + _US_PER_CYCLE * layer_cycles(layer) + moving) / 1000
+
+
+def layer_mb(layer: Layer) -> float:
+    return (layer.read_bytes + layer.written_bytes + 2 * _score_bytes(layer)) / 1e6
+
+
+def layer_cycles(layer: Layer) -> int:
+    """The compiler's count, or for attention that of its two products run as 1x1 convolutions."""
+    if "Attention" not in layer.op:
+        return layer.cycles
+    sequences, width, _, queries = layer.inputs[0]
+    keys = layer.inputs[1][-1]
+    per_query = convolution_cycles(width, keys) + convolution_cycles(keys, layer.outputs[0][1])
+    return sequences * queries * per_query
+
+
+def convolution_lanes(inputs: int, outputs: int, precision: str) -> tuple[int, int]:
+    """The channels that a convolution pays for."""
+    return round_up(inputs, _LANES_IN), round_up(outputs, _LANES_OUT[precision])
+
+
+def convolution_cycles(inputs: int, outputs: int) -> int:
+    """For one pixel and one kernel tap, in FP16."""
+    return math.ceil(inputs / _LANES_IN) * math.ceil(outputs / _LANES_OUT["fp16"])
+
+
+def convolution_us(inputs: int, outputs: int, taps: int, groups: int = 1) -> float:
+    """For one output pixel in FP16: enough to choose between two forms before compiling."""
+    cycles = taps * convolution_cycles(inputs // groups, outputs)
+    stored = sum(16 * math.ceil(channels / 8) for channels in (inputs, outputs))
+    return _US_PER_CYCLE * cycles + _US_PER_MB["convolution"] * stored / 1e6
+
+
+def _score_bytes(layer: Layer) -> int:
+    """Attention's FP16 scores are in no column. They are stored before and after softmax."""
+    if "Attention" not in layer.op:
+        return 0
+    return 2 * 2 * layer.inputs[0][0] * layer.inputs[0][-1] * layer.inputs[1][-1]
+
+
+def _kind(layer: Layer) -> str:
+    if layer.target != "NPU":
+        return "cpu"
+    if layer.op.startswith(_REORDERING_OPS):
+        return "reorder"
+    if "Pool" in layer.op:
+        return "pool"
+    return "convolution" if "Conv" in layer.op else "copy"

@@ -1,0 +1,55 @@
+"""Source model = onnxruntime = RKNN simulator, by the bundle's self-test."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import onnx
+
+from irsr.export.auditing import compiler_rules
+from irsr.export.auditing.finding import Finding, Subject
+from irsr.export.graph import Graph
+from irsr.export.simulator import recompile
+from irsr.export.toolkit import DEFAULT_TIMEOUT, Toolkit
+from irsr.runtime.backends.onnx import OnnxBackend
+from irsr.runtime.bundle import ONNX_ENTRY, Bundle
+from irsr.runtime.contract import Contract
+from irsr.runtime.selftest import Check, self_test
+
+_LIMITS = {
+    "packed-detail": {"fp32": 1e-5, "fp16": 2e-3},
+    # A graph that carries the whole picture spends its bits on the level as well as on the detail.
+    "unit-range": {"fp32": 1e-4, "fp16": 5e-2},
+}
+# INT8 is judged by the quality that it loses. Its limit is for a board, against the simulator.
+_INT8_MARGIN = 1.5
+
+
+def limits(contract: Contract, int8_error: float | None = None) -> dict[str, float]:
+    floats = dict(_LIMITS[contract.stages.name])
+    return floats if int8_error is None else {**floats, "int8": _INT8_MARGIN * int8_error}
+
+
+@dataclass(frozen=True)
+class Verification:
+    checks: list[Check]
+    #: CPU layers and register overflows.
+    findings: list[Finding]
+
+    @property
+    def passed(self) -> bool:
+        return not self.findings and all(check.passed for check in self.checks)
+
+
+def verify(bundle: Bundle | str | Path, *, timeout: float = DEFAULT_TIMEOUT) -> Verification:
+    """Repeat a build's checks: compile the graph again, and run the self-test on both back ends."""
+    bundle = bundle if isinstance(bundle, Bundle) else Bundle.load(bundle)
+    graph = bundle.entries[ONNX_ENTRY]
+    exact = self_test(bundle, "onnx", OnnxBackend(graph))
+    with Toolkit(timeout) as toolkit:
+        report = recompile(toolkit, bundle).report
+        simulated = self_test(bundle, "simulator", toolkit)
+    subject = Subject(Graph(onnx.load_from_string(graph)), report, samples=[])
+    findings = [*compiler_rules.cpu_layers(subject), *compiler_rules.register_overflows(subject)]
+    return Verification([exact, simulated], findings)

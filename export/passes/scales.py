@@ -1,0 +1,48 @@
+"""Fuse a constant factor, one for each channel or one for all, into a neighbouring convolution.
+
+    s (conv(x, W) + b) = conv(x, s W) + s b          conv(s x, W) = conv(x, W s)
+
+The second holds with zero padding too, since s times 0 is 0.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from irsr.export.graph import Graph, Node
+from irsr.export.passes.convolution import Convolution, require_private
+from irsr.export.passes.rewriting import Declined, Outcome, rewrite
+
+
+def fuse_scales(graph: Graph) -> Outcome:
+    return rewrite("scales", graph, ("Mul", "Div"), _fuse)
+
+
+def _fuse(graph: Graph, node: Node) -> bool:
+    source, constant = node.input
+    if node.op_type == "Mul" and graph.constant(constant) is None:
+        source, constant = constant, source
+    value, shape = graph.constant(constant), graph.shape(source)
+    before = graph.producer(source, "Conv")
+    after = [user for user in graph.users(node.output[0]) if user.op_type == "Conv"]
+    if value is None or len(shape) != 4 or not (before or after):
+        return False
+    if (1,) * (4 - value.ndim) + value.shape not in ((1, 1, 1, 1), (1, shape[1], 1, 1)):
+        raise Declined("its factor is not one number for each channel")
+    factors = np.broadcast_to(value.ravel(), shape[1]).astype(np.float64)
+    factors = factors if node.op_type == "Mul" else 1 / factors
+
+    if before and (graph.used_once(source) or not after):
+        require_private(graph, before)
+        old = Convolution.read_to_absorb(graph, before)
+        kernel = old.kernel * factors[:, None, None, None]
+        replace(old, kernel=kernel, bias=old.bias * factors).write_over(graph, node)
+        return True
+    require_private(graph, node)
+    old = Convolution.read_to_absorb(graph, after[0])
+    by_output = factors.reshape(old.groups, -1).repeat(len(old.kernel) // old.groups, axis=0)
+    kernel = old.kernel * by_output[:, :, None, None]
+    replace(old, source=source, kernel=kernel).write_over(graph, after[0])
+    return True

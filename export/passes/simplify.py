@@ -1,0 +1,32 @@
+"""onnxsim: folds constants, and fuses BatchNorm, biases and factors into the convolution before.
+
+    BatchNorm(conv(x, W) + b) = conv(x, s W) + s (b - mean) + shift,  s = gain / deviation
+
+It also stores equal weights once, which is how the toolkit comes to keep them shared.
+"""
+
+from __future__ import annotations
+
+import onnxsim
+
+from irsr.export.errors import BuildError
+from irsr.export.graph import Graph, label
+from irsr.export.passes.rewriting import Outcome
+
+# These would copy a shared kernel to scale it. Our own pass fuses the rest of such a graph.
+_UNSHARING = ["fuse_mul_into_conv", "fuse_preceding_mul_into_conv"]
+
+
+def simplify(graph: Graph) -> Outcome:
+    before = [label(node) for node in graph.nodes("BatchNormalization")]
+    shares = not all(graph.used_once(node.input[1]) for node in graph.nodes("Conv"))
+    try:
+        skipped = _UNSHARING if shares else []
+        model, _ = onnxsim.simplify(graph.model, certify=False, skipped_optimizers=skipped)
+    except Exception as error:  # onnxsim passes on whatever onnx and onnxruntime raise
+        raise BuildError(f"onnxsim cannot simplify the graph: {error}") from error
+    model.ClearField("metadata_props")  # it logs its work there
+    graph.replace(model)
+    reason = "it does not follow a convolution whose output only it uses"
+    left = {label(node): reason for node in graph.nodes("BatchNormalization")}
+    return Outcome("batch-norm", [name for name in before if name not in left], left)

@@ -1,0 +1,45 @@
+"""How much quality the NPU's arithmetic costs, against the same graph in float32."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from statistics import fmean
+
+from irsr.evaluation.scoring import score_frame
+from irsr.export.errors import BuildError
+from irsr.export.samples import Samples
+from irsr.runtime.backends.protocol import Backend
+from irsr.runtime.bundle import Manifest
+from irsr.runtime.upscaler import upscale
+
+DEFAULT_MAX_LOSS_DB = 1.0
+
+
+@dataclass(frozen=True)
+class Quality:
+    """Mean dB of PSNR gained over bicubic."""
+
+    scored_on: str
+    float_gain_db: float
+    simulator_gain_db: float
+    loss_db: float
+
+
+def measure_quality(
+    manifest: Manifest, samples: Samples, exact: Backend, simulator: Backend
+) -> Quality:
+    contract, tile = manifest.contract, manifest.padded_size
+    # Cropped to a few tiles, so that a small graph is not run hundreds of times.
+    rows, columns = (contract.scale * max(side, 128) for side in reversed(tile))
+    frames = [frame[:rows, :columns] for frame in samples.scored]
+
+    def gain(backend: Backend) -> float:
+        run = partial(upscale, contract=contract, tile=tile, backend=backend)
+        scores = list(filter(None, (score_frame(run, contract.scale, each) for each in frames)))
+        if not scores:
+            raise BuildError("the calibration frames are too small or too flat to be scored")
+        return fmean(score.gain_db for score in scores)
+
+    before, after = gain(exact), gain(simulator)
+    return Quality(samples.origin, round(before, 4), round(after, 4), round(before - after, 4))

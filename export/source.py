@@ -1,0 +1,41 @@
+"""What a build starts from: a static graph, its contract, and the model that it must agree with."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from irsr.export.errors import BuildError
+from irsr.export.graph import Graph
+from irsr.runtime.backends.protocol import Backend
+from irsr.runtime.contract import Contract, Size
+
+DEFAULT_SIZE = Size(640, 512)
+MAX_GRAPH_SIDE, MAX_GRAPH_PIXELS = 4096, 2048 * 2048
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    graph: Graph
+    contract: Contract
+    size: Size
+    #: Runs the model as its author gave it, and what to call that in a report.
+    reference: Backend
+    reference_name: str
+
+    @property
+    def padded_size(self) -> Size:
+        return self.contract.padded(self.size)
+
+
+def graph_size(given: str | tuple[int, int] | None) -> Size | None:
+    if given is None:
+        return None
+    size = Size.parse(given if isinstance(given, str) else "{}x{}".format(*given))
+    if size.width * size.height > MAX_GRAPH_PIXELS or max(size) > MAX_GRAPH_SIDE:
+        raise BuildError(
+            f"{size} is past the limit of {MAX_GRAPH_SIDE} pixels a side and "
+            f"{MAX_GRAPH_PIXELS // 10**6} megapixels for one graph: "
+            "build a smaller one, and larger frames are tiled"
+        )
+    return size

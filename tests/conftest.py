@@ -1,0 +1,50 @@
+from importlib.util import find_spec
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from irsr.cli.main import main
+from irsr.runtime import Upscaler
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+# On a base install, such as a board's, only the runtime's tests apply.
+collect_ignore = [] if find_spec("torch") else ["export", "training"]
+
+
+class Outcome(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def refused(self, *words):
+        """Failed with one line that holds each of `words`."""
+        messages = [line for line in self.err.splitlines() if line.startswith("irsr: ")]
+        assert self.status != 0
+        assert len(messages) == 1, self.err
+        assert "Traceback" not in self.err
+        assert all(word in self.err for word in words), self.err
+        return True
+
+
+@pytest.fixture
+def irsr(capfd):
+    def run(*arguments):
+        capfd.readouterr()
+        return Outcome(main([str(argument) for argument in arguments]), *capfd.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        pytest.skip("needs the real thermal frames and rulers in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def upscaler():
+    with Upscaler() as default:
+        yield default

@@ -1,0 +1,105 @@
+"""torch = onnxruntime = RKNN simulator, for every registered model."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import onnx
+import pytest
+import torch
+from onnx import numpy_helper
+
+from irsr.export import build, verify
+from irsr.export.graph import Graph
+from irsr.export.toolkit import Toolkit
+from irsr.models.registry import MODELS
+from irsr.models.weights import Weights
+from irsr.runtime import Bundle
+from irsr.runtime.backends.onnx import OnnxBackend
+from irsr.runtime.bundle import ONNX_ENTRY
+from irsr.runtime.selftest import self_test
+from tests.export.graphs import attention_alone, simplified
+
+
+@pytest.fixture(scope="module", params=MODELS)
+def bundle(request, tmp_path_factory):
+    model = MODELS[request.param]
+    weights = model.shipped_weights(2)
+    if weights is None:
+        torch.manual_seed(0)
+        state = model.create(2).state_dict()
+        # Some layers start at zero, and would hide all those before them.
+        noisy = {name: value + 0.01 * torch.randn_like(value) for name, value in state.items()}
+        weights = tmp_path_factory.mktemp("weights") / "random.safetensors"
+        Weights(model.name, 2, noisy, {}).save(weights)
+    return build(model.name, size="160x120", weights=weights)
+
+
+def kernels(bundle):
+    graph = Graph(onnx.load_from_string(bundle.entries[ONNX_ENTRY]))
+    return list(dict.fromkeys(node.input[1] for node in graph.nodes("Conv")))
+
+
+def disturbed(bundle, kernel, fraction):
+    model = onnx.load_from_string(bundle.entries[ONNX_ENTRY])
+    tensor = next(tensor for tensor in model.graph.initializer if tensor.name == kernel)
+    values = numpy_helper.to_array(tensor)
+    noise = np.random.default_rng(0).standard_normal(values.shape, np.float32)
+    tensor.CopyFrom(numpy_helper.from_array(values + fraction * values.std() * noise, kernel))
+    return replace(bundle, entries={**bundle.entries, ONNX_ENTRY: model.SerializeToString()})
+
+
+def test_all_three_agree_and_every_layer_is_on_the_npu(bundle):
+    checks = {check["backend"]: check for check in bundle.manifest.parity["checks"]}
+    assert checks["onnx"]["error"] < checks["simulator"]["error"] <= checks["simulator"]["limit"]
+    assert {layer["placement"] for layer in bundle.manifest.audit["layers"]} == {"NPU"}
+    assert bundle.entries["model.rknn"].startswith(b"RKNN")
+
+
+def test_disturbing_any_one_layer_fails_the_check(bundle):
+    for kernel in kernels(bundle):
+        # Attention's say in the picture is bounded by design. The next test watches it closely.
+        wrong = disturbed(bundle, kernel, 1.0 if "attention" in kernel else 0.1)
+        assert not self_test(wrong, "onnx", OnnxBackend(wrong.entries[ONNX_ENTRY])).passed, kernel
+
+
+def test_attention_alone_agrees_and_spans_rows_and_columns():
+    block, shape = attention_alone(), (1, 16, 8, 10)
+    tokens = torch.randn(shape, requires_grad=True)
+    expected = block(tokens)
+    with Toolkit() as toolkit:
+        toolkit.compile(simplified(block, shape).serialised())
+        (simulated,) = toolkit.run([tokens.detach().numpy()])
+    assert np.allclose(simulated, expected.detach(), atol=1e-2)
+    expected[0, 0, 0, 0].backward()
+    assert tokens.grad[0, :, -1, -1].abs().max() > 1e-5
+
+
+def test_the_simulators_check_is_tight_too(bundle):
+    result = verify(disturbed(bundle, kernels(bundle)[-1], 0.2))
+    assert [check.passed for check in result.checks] == [False, False]
+
+
+def test_verify_passes_the_shipped_bundle_and_fails_a_wrong_one(irsr, small_bundle, tmp_path):
+    outcome = irsr("verify", "--json")
+    assert outcome.status == 0
+    assert [check["backend"] for check in json.loads(outcome.out)["checks"]] == [
+        "onnx",
+        "simulator",
+    ]
+    disturbed(small_bundle, kernels(small_bundle)[0], 0.02).save(tmp_path / "wrong.irsr")
+    outcome = irsr("verify", tmp_path / "wrong.irsr")
+    assert (outcome.status, outcome.out.count("FAILED")) == (1, 3)
+
+
+def test_the_shipped_bundle_is_in_step_with_the_weights(irsr, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert irsr("demo").status == 0
+    written = {str(path.relative_to(tmp_path / "demo")) for path in tmp_path.rglob("*.*")}
+    assert written == {"eirsr-t-opt.irsr", "before-after.png", "scene.tiff"}
+
+    fresh, shipped = Bundle.load(tmp_path / "demo/eirsr-t-opt.irsr"), Bundle.load()
+    for field in ("contract", "size", "precision", "estimate"):
+        assert getattr(fresh.manifest, field) == getattr(shipped.manifest, field)
+    # The fresh self-test holds what torch computes from today's weights.
+    assert self_test(fresh, "onnx", OnnxBackend(shipped.entries[ONNX_ENTRY])).passed

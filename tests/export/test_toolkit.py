@@ -1,0 +1,58 @@
+import os
+import signal
+import threading
+
+import numpy as np
+import pytest
+from torch import nn
+
+from irsr.export.errors import CompilerError
+from irsr.export.layers import CompilerReport
+from irsr.export.toolkit import Toolkit
+from tests.export.graphs import conv, export, simplified
+
+
+@pytest.fixture
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    yield
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("blow", "words"),
+    [(signal.SIGSEGV, "crashed .Segmentation fault"), (signal.SIGSTOP, "after 2 s")],
+)
+def test_a_compiler_that_crashes_or_hangs(scratch, blow, words):
+    graph = export(conv(8, 8)).SerializeToString()
+    with pytest.raises(CompilerError, match=words), Toolkit(timeout=2) as toolkit:
+        threading.Timer(0.2, os.kill, [toolkit.process.pid, blow]).start()
+        toolkit.compile(graph)
+    assert toolkit.process.poll() is not None
+
+
+def test_a_graph_that_the_compiler_refuses(scratch):
+    with pytest.raises(CompilerError, match="rknn-toolkit2 failed"), Toolkit() as toolkit:
+        toolkit.compile(b"not a graph")
+
+
+def test_a_log_without_a_table_is_never_taken_for_a_clean_one():
+    with pytest.raises(CompilerError, match="no layer table"):
+        CompilerReport.parse("I rknn building done.")
+
+
+def test_the_simulator_has_real_fp16(scratch):
+    with Toolkit() as toolkit:
+        toolkit.compile(export(nn.ReLU()).SerializeToString())
+        (output,) = toolkit.run([np.full((1, 8, 16, 24), 2049, np.float32)])
+    assert (output == 2048).all()
+
+
+def test_int8_stores_a_shared_kernel_once():
+    shared = conv(64, 64)
+    graph = simplified(nn.Sequential(*[shared, nn.ReLU()] * 3), (1, 64, 16, 16))
+    sample = np.random.default_rng(0).random((1, 64, 16, 16), np.float32)
+    with Toolkit() as toolkit:
+        report = toolkit.compile(graph.serialised(), [[sample]]).report
+    assert 1 <= report.weight_bytes / shared.weight.numel() < 1.5

@@ -1,0 +1,41 @@
+import cv2
+import numpy as np
+import pytest
+
+from irsr.runtime.arrays import pack, unpack
+from irsr.runtime.contract import Contract, Size, StageSpec
+from irsr.runtime.tiling import Tiling
+from tests.frames import block_means, scene
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_tiles_reproduce_a_filter_that_reaches_as_far_as_the_overlap(seed):
+    rng = np.random.default_rng(seed)
+    grid, overlap = int(rng.choice([2, 4, 16])), int(rng.integers(1, 20))
+    contract = Contract(2, StageSpec("unit-range"), Size(grid, 4 * grid), overlap)
+    tile = contract.padded(Size(*rng.integers(1, 150, 2).tolist()))
+    size = Size(*rng.integers(1, 400, 2).tolist())
+    tiling = Tiling(size, tile, contract)
+
+    def graph(packed):
+        blurred = cv2.blur(
+            unpack(packed, 2), (2 * overlap + 1,) * 2, borderType=cv2.BORDER_CONSTANT
+        )
+        return blurred.repeat(3, 0).repeat(3, 1)[None, None]
+
+    whole = pack(tiling.pad(rng.random(size[::-1], np.float32)), 2)
+    tiles = [tiling.cut([whole], index)[0] for index in range(len(tiling))]
+    assert {each.shape for each in tiles} == {(1, 4, tile.height // 2, tile.width // 2)}
+    (joined,) = tiling.join([graph(each)] for each in tiles)
+    assert np.allclose(joined, graph(whole), atol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 700), (3, 2), (251, 333), (513, 641)])
+def test_any_size_works(upscaler, shape):
+    frame = scene(700, 520)[: shape[0], : shape[1]]
+    assert np.abs(block_means(upscaler(frame)) - frame).max() <= 0.5
+
+
+def test_a_frame_of_the_bundles_size_is_one_run(upscaler):
+    manifest = upscaler.bundle.manifest
+    assert len(Tiling(manifest.size, manifest.padded_size, manifest.contract)) == 1
