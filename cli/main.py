@@ -8,13 +8,28 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from irsr.cli import audit, build, demo, evaluate, models, train, upscale, verify
+from irsr.cli import (
+    audit,
+    bench,
+    build,
+    demo,
+    deploy,
+    doctor,
+    evaluate,
+    models,
+    train,
+    upscale,
+    verify,
+)
 
 _COMMANDS = {
     "upscale": upscale,
     "build": build,
     "audit": audit,
     "verify": verify,
+    "deploy": deploy,
+    "doctor": doctor,
+    "bench": bench,
     "train": train,
     "eval": evaluate,
     "models": models,
@@ -66,4 +81,6 @@ def main(argv: Sequence[str] | None = None) -> int:
 def console() -> None:
     # Being told to stop cleans up as Ctrl-C does: scratch folders, child processes, partial files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup
+        signal.signal(signal.SIGHUP, signal.default_int_handler)
     sys.exit(main())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,10 +26,11 @@ def add_upscaler(parser: argparse.ArgumentParser, model_help: str = "a bundle") 
     parser.add_argument("--model", type=Path, help=f"{model_help} (default: eirsr-t-opt x2)")
     parser.add_argument(
         "--backend",
-        choices=["auto", "onnx", "simulator"],
+        choices=["auto", "onnx", "npu", "simulator"],
         default="auto",
-        help="what runs the graph; the simulator has the NPU's FP16 or INT8 arithmetic",
+        help="auto is the NPU on an RK3588, else onnx; the simulator has the NPU's arithmetic",
     )
+    parser.add_argument("--cores", type=int, choices=[1, 2, 3], default=3, help="of the NPU")
 
 
 def backend_choice(name: str) -> BackendChoice:
@@ -42,13 +44,15 @@ def backend_choice(name: str) -> BackendChoice:
 def load_bundle(path: Path | None) -> Bundle:
     from irsr.runtime import DEFAULT_BUNDLE, Bundle
 
-    return Bundle.load(path or DEFAULT_BUNDLE)
+    return Bundle.load(path or os.environ.get("IRSR_MODEL") or DEFAULT_BUNDLE)
 
 
 def open_upscaler(arguments: argparse.Namespace) -> Upscaler:
     from irsr.runtime import Upscaler
 
-    return Upscaler(load_bundle(arguments.model), backend_choice(arguments.backend))
+    return Upscaler(
+        load_bundle(arguments.model), backend_choice(arguments.backend), arguments.cores
+    )
 
 
 def add_compilation(parser: argparse.ArgumentParser) -> None:
@@ -82,3 +86,13 @@ def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
     """The options that the user set, so that each default lives only in the function called."""
     values = {name: getattr(arguments, name) for name in names}
     return {name: value for name, value in values.items() if value is not None}
+
+
+def add_board_folder(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dir", dest="folder", help="on the board (default: ~/irsr-runtime)")
+
+
+def add_library(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--library", type=Path, help="a librknnrt.so to use in place of the board's"
+    )

@@ -14,7 +14,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("bundle", type=Path, nargs="?", help="default: the one that ships")
     parser.add_argument(
         "--backend",
-        choices=["onnx"],
+        choices=["onnx", "npu"],
         help="run the self-test on this alone, which needs no compiler",
     )
     options.add_timeout(parser)

@@ -15,7 +15,7 @@ from irsr.export.from_onnx import onnx_source
 from irsr.export.passes import optimise
 from irsr.export.quality import DEFAULT_MAX_LOSS_DB, measure_quality
 from irsr.export.quantisation import compiler_options
-from irsr.export.samples import Samples, self_test_frame
+from irsr.export.samples import Samples, scene_mosaic
 from irsr.export.simulator import calibration_entries
 from irsr.export.source import DEFAULT_SIZE, Source, graph_size
 from irsr.export.toolkit import DEFAULT_TIMEOUT, Toolkit
@@ -118,7 +118,7 @@ def _compile(
         audit={key: value for key, value in asdict(audit).items() if key != "estimate"},
         estimate=asdict(audit.estimate),
     )
-    frame = self_test_frame(tile)
+    frame = scene_mosaic(tile)
     entries = {
         ONNX_ENTRY: graph.serialised(),
         RKNN_ENTRY: compiled.rknn,

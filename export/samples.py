@@ -67,7 +67,7 @@ def generated_frame(seed: int) -> Frame:
     return clutter(np.random.default_rng([seed, 77]), *_SCENE)
 
 
-def self_test_frame(size: Size) -> Frame:
+def scene_mosaic(size: Size) -> Frame:
     """Generated scenes side by side. It has 256 levels, so that it packs small, but is float."""
     across, down = -(-size.width // _SCENE.width), -(-size.height // _SCENE.height)
     scenes = [generated_frame(100 + seed) for seed in range(min(5, across * down))]

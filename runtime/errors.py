@@ -15,3 +15,7 @@ class BundleError(IrsrError):
 
 class BackendError(IrsrError):
     """A graph could not be run."""
+
+
+class BoardError(IrsrError):
+    """A board could not be reached, or a job on it failed."""

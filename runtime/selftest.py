@@ -40,23 +40,34 @@ def self_test_entries(frame: Frame, answer: Frame) -> dict[str, bytes]:
     return {**array_entries(_INPUT, [frame]), **array_entries(_OUTPUT, [_sampled(answer)])}
 
 
+def self_test_frame(bundle: Bundle) -> Frame:
+    """A generated scene of the bundle's padded size, with values from 0 to 255."""
+    return _stored(bundle, _INPUT)
+
+
 def self_test_error(bundle: Bundle, backend: Backend) -> float:
     """The RMS error, as a fraction of what the model adds to a nearest-neighbour enlargement."""
-    frames, answers = bundle.arrays(_INPUT), bundle.arrays(_OUTPUT)
-    if not frames or not answers:
-        raise BundleError("the bundle holds no self-test")
+    frame, answer = self_test_frame(bundle), _stored(bundle, _OUTPUT)
     manifest, scale = bundle.manifest, bundle.manifest.contract.scale
-    result = upscale(frames[0], manifest.contract, manifest.padded_size, backend)
-    nearest = frames[0].repeat(scale, axis=0).repeat(scale, axis=1)
-    added = max(float(np.linalg.norm(answers[0] - _sampled(nearest))), 1.0)
-    return float(np.linalg.norm(_sampled(result) - answers[0])) / added
+    result = upscale(frame, manifest.contract, manifest.padded_size, backend)
+    nearest = frame.repeat(scale, axis=0).repeat(scale, axis=1)
+    added = max(float(np.linalg.norm(answer - _sampled(nearest))), 1.0)
+    return float(np.linalg.norm(_sampled(result) - answer)) / added
 
 
 def self_test(bundle: Bundle, name: str, backend: Backend) -> Check:
     """Float32 is held to one limit; the simulator and the NPU to that of the bundle's precision."""
     limits = bundle.manifest.parity["limits"]
     limit = limits["fp32" if name == "onnx" else bundle.manifest.precision]
-    return Check(name, self_test_error(bundle, backend), limit)
+    # Runs go to each core in turn, and some drivers fail on all but the first.
+    errors = [self_test_error(bundle, backend) for _ in range(backend.concurrency)]
+    return Check(name, float(np.max(errors)), limit)
+
+
+def _stored(bundle: Bundle, group: str) -> Frame:
+    if not (arrays := bundle.arrays(group)):
+        raise BundleError("the bundle holds no self-test")
+    return arrays[0]
 
 
 def _sampled(frame: Frame) -> Frame:

@@ -9,6 +9,7 @@ import numpy as np
 
 from irsr.runtime.arrays import Frame
 from irsr.runtime.backends import BackendChoice, open_backend
+from irsr.runtime.backends.npu import CORES
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import DEFAULT_BUNDLE, Bundle
 from irsr.runtime.contract import Contract, Size
@@ -24,12 +25,15 @@ class Upscaler:
     """Runs a bundle on 2-D arrays of any size. Several threads may share one."""
 
     def __init__(
-        self, bundle: Bundle | str | Path = DEFAULT_BUNDLE, backend: BackendChoice = "auto"
+        self,
+        bundle: Bundle | str | Path = DEFAULT_BUNDLE,
+        backend: BackendChoice = "auto",
+        cores: int = CORES,
     ) -> None:
         self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.load(bundle)
         self.contract = self.bundle.manifest.contract
         host_stages(self.contract)  # unknown stages are refused before a device is opened
-        self.backend = open_backend(self.bundle, backend)
+        self.backend = open_backend(self.bundle, backend, cores)
 
     def __call__(self, frame: Frame) -> Frame:
         return upscale(frame, self.contract, self.bundle.manifest.padded_size, self.backend)
@@ -41,8 +45,7 @@ class Upscaler:
 
     @property
     def frames_in_flight(self) -> int:
-        """One frame on each core, and one more in the host stages for each."""
-        return 2 * self.backend.concurrency
+        return _in_flight(self.backend)
 
     def close(self) -> None:
         self.backend.close()
@@ -67,7 +70,7 @@ def upscale(frame: Frame, contract: Contract, tile: Size, backend: Backend) -> F
         ordered_map(
             lambda index: backend.run(tiling.cut(prepared.inputs, index)),
             range(len(tiling)),
-            min(len(tiling), backend.concurrency),
+            min(len(tiling), _in_flight(backend)),
         )
     )
     padded = stages.finish(outputs, prepared)
@@ -76,6 +79,11 @@ def upscale(frame: Frame, contract: Contract, tile: Size, backend: Backend) -> F
     if missing is not None:
         restore_no_data(result, frame, missing, contract.scale)
     return result
+
+
+def _in_flight(backend: Backend) -> int:
+    """One job on each core, and one more on the host for each."""
+    return 2 * backend.concurrency
 
 
 def _checked(frame: Frame) -> Frame:

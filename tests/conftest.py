@@ -1,11 +1,14 @@
 from importlib.util import find_spec
 from pathlib import Path
+from shutil import which
 from typing import NamedTuple
 
 import pytest
 
 from irsr.cli.main import main
-from irsr.runtime import Upscaler
+from irsr.runtime import Bundle, Upscaler
+from tests.standin.server import StandIn
+from tests.standin.sysfs import BARE, write_tree
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -48,3 +51,29 @@ def shared():
 def upscaler():
     with Upscaler() as default:
         yield default
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    return Bundle.load()
+
+
+def needs(*programs):
+    if absent := [name for name in programs if not which(name)]:
+        pytest.skip(f"needs {' and '.join(absent)}")
+
+
+@pytest.fixture
+def sysroot(tmp_path):
+    return write_tree(tmp_path / "sysroot", BARE)
+
+
+@pytest.fixture
+def npu(monkeypatch, sysroot):
+    """This process now runs on an RK3588 with the stand-in library."""
+    needs("gcc")
+    standin = StandIn()
+    monkeypatch.setenv("IRSR_SYSROOT", str(sysroot))
+    monkeypatch.setenv("IRSR_RKNN_LIBRARY", str(standin.library))
+    yield standin
+    standin.close()

@@ -5,19 +5,28 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Union
 
+from irsr.runtime.backends.npu import CORES, NpuBackend
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import ONNX_ENTRY, Bundle
 from irsr.runtime.errors import BackendError
+from irsr.runtime.system import is_rk3588
 
 #: A name, or a function that opens a back end, such as `irsr.export.simulate`.
 BackendChoice = Union[str, Callable[[Bundle], Backend]]
 
 
-def open_backend(bundle: Bundle, choice: BackendChoice = "auto") -> Backend:
+def open_backend(bundle: Bundle, choice: BackendChoice = "auto", cores: int = CORES) -> Backend:
+    """`auto` is the NPU on an RK3588, even a broken one: the CPU would hide the fault."""
     if callable(choice):
         return choice(bundle)
+    if means_npu(choice):
+        return NpuBackend(bundle, cores)
     if choice in ("auto", "onnx"):
-        from irsr.runtime.backends.onnx import OnnxBackend
+        from irsr.runtime.backends.onnx import OnnxBackend  # slow to import, and a board needs none
 
         return OnnxBackend(bundle.entries[ONNX_ENTRY])
     raise BackendError(f"there is no back end named {choice!r}")
+
+
+def means_npu(name: str) -> bool:
+    return name == "npu" or (name == "auto" and is_rk3588())

@@ -1,0 +1,1 @@
+"""Table 5, its reports, and the figures in the docs."""

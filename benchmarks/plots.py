@@ -1,0 +1,52 @@
+"""The plots, as PNG files."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterable
+
+from matplotlib.figure import Figure
+
+from irsr.benchmarks.rows import LABELS, Row
+
+_COLOURS = {"measured": "#1f6fb2", "estimated": "#e0a040"}
+
+
+def table5_plot(rows: list[Row]) -> bytes:
+    figure = Figure(figsize=(13, 3.6), layout="constrained")
+    models = dict.fromkeys(f"{row['model']} {row['precision'].upper()}" for row in rows)
+    figure.suptitle(", ".join(models), parse_math=False)
+    for axes, name in zip(figure.subplots(1, 4), ("npu_ms", "memory_mb", "traffic_mb", "power_w")):
+        for source, colour in _COLOURS.items():
+            bars = {i: row[name] for i, row in enumerate(rows) if row[f"{name}_source"] == source}
+            if bars:
+                drawn = axes.bar(list(bars), list(bars.values()), color=colour, label=source)
+                axes.bar_label(drawn, fmt="%.3g")
+                axes.legend(loc="upper left")
+        if not axes.containers:
+            axes.text(0.5, 0.5, "not measured", ha="center", transform=axes.transAxes)
+            axes.set_yticks([])
+        axes.set(title=LABELS[name], xlim=(-0.6, len(rows) - 0.4))
+        axes.set_xticks(range(len(rows)), [row["size"] for row in rows], fontsize=8)
+    return _png(figure)
+
+
+def quality_plot(points: Iterable[tuple[str, float, float, bool]]) -> bytes:
+    """Each point has a name, milliseconds, decibels, and whether it went through our route."""
+    figure = Figure(figsize=(7.5, 4), layout="constrained")
+    axes = figure.subplots()
+    for name, milliseconds, gain, ours in points:
+        axes.plot(milliseconds, gain, "o" if ours else "s", color="#1f6fb2" if ours else "#888")
+        axes.annotate(name, (milliseconds, gain), (5, 4), textcoords="offset points", fontsize=8)
+    axes.set_xlabel("Estimated NPU time at 640x512, ms (squares: the stock route)")
+    axes.set_ylabel("Measured dB over bicubic")
+    axes.margins(0.15)
+    axes.set_xlim(left=0)
+    axes.grid(alpha=0.3)
+    return _png(figure)
+
+
+def _png(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=100, metadata={"Software": None})
+    return buffer.getvalue()

@@ -1,0 +1,79 @@
+"""The EIRSR paper's Table 5, a row at a time: on this board, on a remote one, or with none."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import closing, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from irsr.benchmarks.rows import Row, estimated_row, measured_row
+from irsr.board import facts, installer
+from irsr.board.clocks import pinned_clocks
+from irsr.board.deploy import deploy
+from irsr.board.profiler import Stopwatch, layer_table, profile
+from irsr.board.remote import Board
+from irsr.runtime.backends import open_backend
+from irsr.runtime.bundle import Bundle
+
+SIZES = ("160x120", "320x256", "640x512", "1280x1024")
+#: Apart from the folder that `irsr deploy` uses, so that a benchmark never replaces a live model.
+BOARD_FOLDER = "irsr-bench"
+
+
+@dataclass(frozen=True)
+class Protocol:
+    seconds: float
+    pin_clocks: bool = False
+    layers: bool = False
+
+
+def bundles(models: Iterable[str], sizes: Iterable[str], **build_options: Any) -> Iterator[Bundle]:
+    """Each bundle as it is, and each other model built at every size, one when it is needed."""
+    for model in models:
+        if model.lower().endswith(".onnx") or not (Path(model).suffix or Path(model).is_file()):
+            from irsr.export import build
+
+            yield from (build(model, size=size, **build_options) for size in sizes)
+        else:
+            yield Bundle.load(model)
+
+
+def estimate(bundle: Bundle, protocol: Protocol) -> Row:
+    with closing(Stopwatch(bundle, open_backend(bundle, "onnx"))) as stopwatch:
+        stopwatch.warm_up(protocol.seconds / 10)
+        return estimated_row(bundle.manifest, stopwatch.repeat(protocol.seconds))
+
+
+def measure(bundle: Bundle, protocol: Protocol) -> Row:
+    with pinned_clocks() if protocol.pin_clocks else nullcontext():
+        row = measured_row(bundle.manifest, profile(bundle, protocol.seconds))
+        row["conditions"]["clocks pinned"] = protocol.pin_clocks
+        if protocol.layers:
+            row["layers"] = layer_table(bundle)
+    return row
+
+
+def measure_on(
+    board: Board,
+    bundle: Bundle,
+    protocol: Protocol,
+    folder: str = BOARD_FOLDER,
+    library: Path | None = None,
+) -> Row:
+    with tempfile.TemporaryDirectory() as scratch:
+        bundle.save(path := Path(scratch, "bench.irsr"))
+        launcher = deploy(path, board, folder, library=library).launcher
+    arguments = ["bench", "--json", "--backend=npu", f"--duration={protocol.seconds}"]
+    arguments += ["--pin-clocks"] * protocol.pin_clocks + ["--layers"] * protocol.layers
+    (row,) = json.loads(board.call(installer.launch, launcher, arguments))["rows"]
+
+    # A meter logs by this machine's clock, and a board with no battery may think it is 1970.
+    asked, answer, answered = time.time(), board.call(facts.clock), time.time()
+    offset = (asked + answered) / 2 - answer
+    row["windows"] = {name: [t + offset for t in span] for name, span in row["windows"].items()}
+    return dict(row)

@@ -1,0 +1,1 @@
+"""Reaching a board, and the sensors and profilers that run on it."""

@@ -1,0 +1,152 @@
+"""Measuring a bundle where it runs: the time of each stage, frames a second, and the sensors."""
+
+from __future__ import annotations
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from tqdm import tqdm
+
+from irsr.board.sampling import Histogram, Sampler
+from irsr.board.sensors import Sensor, discover
+from irsr.runtime.arrays import Frame, Tensor
+from irsr.runtime.backends.npu import CORES, NpuBackend
+from irsr.runtime.backends.protocol import Backend
+from irsr.runtime.bundle import Bundle
+from irsr.runtime.selftest import self_test_frame
+from irsr.runtime.stages import host_stages
+from irsr.runtime.upscaler import Upscaler, upscale
+
+_WARM_UP_SECONDS = 1.0  # the NPU's load is averaged over this long, and clocks take time to rise
+_LONGEST_IDLE_SECONDS, _LONGEST_RATE_SECONDS = 60.0, 20.0
+
+
+@dataclass
+class Timings:
+    """One frame at a time, from one thread."""
+
+    #: For "prepare", "graph", "finish" and "total"; on the NPU also "npu" and "copies".
+    milliseconds: dict[str, Histogram] = field(default_factory=lambda: defaultdict(Histogram))
+    frames: int = 0
+    seconds: float = 0.0
+
+
+@dataclass(frozen=True)
+class Profile:
+    timings: Timings
+    #: By the number of cores, with the host stages overlapped.
+    frames_a_second: dict[int, float]
+    allocated_bytes: int
+    versions: dict[str, str]
+    sensors: dict[str, Sensor]
+    missing_sensors: dict[str, str]
+    idle: Sampler
+    loaded: Sampler
+
+
+class Stopwatch:
+    """Runs a bundle's own frame through a back end, and times each stage of the real path."""
+
+    def __init__(self, bundle: Bundle, backend: Backend) -> None:
+        self._manifest, self._backend, self._frame = bundle.manifest, backend, raw_frame(bundle)
+        self.concurrency = backend.concurrency
+        self.timings = Timings()
+        self._graph_began = self._graph_ended = 0.0
+        if isinstance(backend, NpuBackend):
+            backend.observer = lambda npu, copies: self._record(npu=npu, copies=copies)
+
+    def warm_up(self, seconds: float) -> None:
+        self.repeat(min(seconds, _WARM_UP_SECONDS))
+        self.timings = Timings()
+
+    def repeat(self, seconds: float, enough: Callable[[], bool] = lambda: True) -> Timings:
+        start, manifest = time.perf_counter(), self._manifest
+        for _ in _ticks(seconds, f"timing {manifest.size}", enough):
+            began = time.perf_counter()
+            upscale(self._frame, manifest.contract, manifest.padded_size, self)
+            ended = time.perf_counter()
+            self._record(
+                prepare=self._graph_began - began,
+                graph=self._graph_ended - self._graph_began,
+                finish=ended - self._graph_ended,
+                total=ended - began,
+            )
+            self.timings.frames += 1
+        self.timings.seconds += time.perf_counter() - start
+        return self.timings
+
+    def run(self, inputs: list[Tensor]) -> list[Tensor]:
+        self._graph_began = time.perf_counter()
+        outputs = self._backend.run(inputs)
+        self._graph_ended = time.perf_counter()
+        return outputs
+
+    def close(self) -> None:
+        self._backend.close()
+
+    def _record(self, **seconds: float) -> None:
+        for stage, value in seconds.items():
+            self.timings.milliseconds[stage].add(1000 * value)
+
+
+def profile(bundle: Bundle, seconds: float) -> Profile:
+    """The paper's protocol, one process on one core for `seconds`, then the rate on more cores."""
+    sensors, missing = discover()
+    with Sampler(sensors) as idle:
+        for _ in _ticks(min(seconds / 2, _LONGEST_IDLE_SECONDS), "idle", idle.heard_from_all):
+            time.sleep(0.05)
+    with closing(NpuBackend(bundle, cores=1)) as backend:
+        stopwatch = Stopwatch(bundle, backend)
+        stopwatch.warm_up(seconds)
+        with Sampler(sensors) as loaded:
+            timings = stopwatch.repeat(seconds, loaded.heard_from_all)
+        allocated = backend.allocated_bytes()
+    rates = {
+        cores: frame_rate(bundle, cores, min(seconds / 2, _LONGEST_RATE_SECONDS))
+        for cores in range(1, CORES + 1)
+    }
+    return Profile(timings, rates, allocated, backend.versions, sensors, missing, idle, loaded)
+
+
+def frame_rate(bundle: Bundle, cores: int, seconds: float) -> float:
+    frame = raw_frame(bundle)
+    with Upscaler(bundle, "npu", cores) as upscaler:
+        # Frames finish in bunches of one a core, so whole bunches of a full pipeline are timed.
+        lead = upscaler.frames_in_flight
+        count, first, last = 0, 0.0, 0.0
+        frames = (frame for _ in _ticks(seconds, f"{cores} cores", lambda: count >= lead + cores))
+        for count, _ in enumerate(upscaler.map(frames), 1):
+            if count == lead:
+                first = time.perf_counter()
+            elif count % cores == 0:
+                last, counted = time.perf_counter(), count - lead
+    return counted / (last - first)
+
+
+def layer_table(bundle: Bundle) -> str:
+    """librknnrt's own time for each layer. Collecting them slows the run, so it is run apart."""
+    inputs = host_stages(bundle.manifest.contract).prepare(self_test_frame(bundle)).inputs
+    with closing(NpuBackend(bundle, cores=1, layer_times=True)) as backend:
+        backend.run(inputs)
+        return backend.layer_table(inputs)
+
+
+def raw_frame(bundle: Bundle) -> Frame:
+    """What a camera of the bundle's size would deliver."""
+    width, height = bundle.manifest.size
+    return (7000 + self_test_frame(bundle)[:height, :width]).astype("uint16")
+
+
+def _ticks(seconds: float, label: str, enough: Callable[[], bool]) -> Iterator[None]:
+    """Yields at least once, and then until the time is up and `enough` agrees."""
+    start, shape = time.perf_counter(), "{l_bar}{bar}| {elapsed}<{remaining}"
+    with tqdm(desc=label, total=seconds, bar_format=shape, leave=False, disable=None) as progress:
+        while True:
+            yield
+            elapsed = time.perf_counter() - start
+            progress.update(min(elapsed, seconds) - progress.n)
+            if elapsed >= seconds and enough():
+                return

@@ -1,0 +1,71 @@
+"""Put irsr and a bundle on boards, and switch to them once they pass the self-test on the NPU."""
+
+from __future__ import annotations
+
+import argparse
+import shlex
+import sys
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+
+from irsr.cli import options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s BUNDLE TARGET... [options]\n       %(prog)s --rollback TARGET..."
+    parser.add_argument(
+        "names",
+        nargs="+",
+        metavar="BUNDLE TARGET",
+        help="a target is user@host, an ssh alias or adb:SERIAL",
+    )
+    parser.add_argument("--rollback", action="store_true", help="go back to the previous version")
+    parser.add_argument(
+        "--service",
+        nargs="?",
+        const="verify --backend npu",
+        type=shlex.split,
+        metavar="'COMMAND ...'",
+        help="install a systemd unit that runs this irsr command (default: the self-test)",
+    )
+    options.add_board_folder(parser)
+    options.add_library(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from irsr.board.deploy import deploy, roll_back
+    from irsr.board.remote import connect
+    from irsr.runtime.errors import BoardError, IrsrError
+
+    first, *targets = arguments.names
+    if arguments.rollback and not first.endswith(".irsr"):
+        targets = arguments.names
+    if not targets:
+        raise IrsrError(
+            "name a bundle and at least one target, as in `irsr deploy a.irsr pi@rock5`"
+        )
+    where = options.given(arguments, "folder")
+    extras = {"library": arguments.library, "service_arguments": arguments.service}
+
+    results = []
+    for target in targets:  # one board's failure does not hold the others back
+        try:
+            with closing(connect(target)) as board:
+                if arguments.rollback:
+                    done = roll_back(board, **where)
+                else:
+                    done = deploy(Path(first), board, **where, **extras)
+        except BoardError as error:
+            print(f"irsr: {target}: {error}", file=sys.stderr)
+            results.append({"target": target, "error": str(error)})
+            continue
+        results.append({"target": target, **asdict(done)})
+        if not arguments.json:
+            print(f"{target}: version {done.release} is live; {done.sent_bytes / 1e6:.1f} MB sent")
+            print(f"  self-test  {done.self_test}\n  run with   {shlex.quote(done.launcher)}")
+            print(f"  service    {done.service}\n" if done.service else "", end="")
+    if arguments.json:
+        options.print_json({"targets": results})
+    return int(any("error" in result for result in results))

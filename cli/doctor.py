@@ -1,0 +1,36 @@
+"""Check that a board can run bundles, and say how to mend what is wrong."""
+
+from __future__ import annotations
+
+import argparse
+from contextlib import closing
+from dataclasses import asdict, astuple
+from pathlib import Path
+
+from irsr.cli import options
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "target", nargs="?", help="user@host, an ssh alias or adb:SERIAL (default: this machine)"
+    )
+    parser.add_argument("--model", type=Path, help="the bundle that librknnrt must be able to run")
+    options.add_board_folder(parser)
+    options.add_json(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from tabulate import tabulate
+
+    from irsr.board.doctor import diagnose
+    from irsr.board.remote import Board, connect
+
+    toolkit = options.load_bundle(arguments.model).manifest.tools["rknn-toolkit2"]
+    with closing(connect(arguments.target) if arguments.target else Board()) as board:
+        diagnoses = diagnose(board, toolkit, **options.given(arguments, "folder"))
+    ready = all(each.status != "failed" for each in diagnoses)
+    if arguments.json:
+        options.print_json({"ready": ready, "checks": list(map(asdict, diagnoses))})
+    else:
+        print(tabulate(map(astuple, diagnoses), tablefmt="plain", maxcolwidths=[None, None, 78]))
+    return 0 if ready else 1

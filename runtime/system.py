@@ -1,0 +1,107 @@
+"""What this machine is, and whether its NPU can be reached.
+
+Only the standard library is used: `irsr doctor` sends this file to boards that have nothing else.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+_LIBRARY_FOLDERS = ("usr/lib", "usr/lib/aarch64-linux-gnu", "usr/lib64", "usr/local/lib", "lib")
+
+
+def root() -> Path:
+    """Where /proc, /sys and /dev are. A container may have the host's mounted elsewhere."""
+    return Path(os.environ.get("IRSR_SYSROOT", "/"))
+
+
+def read(path: Path) -> str | None:
+    """A kernel file's text, or None if it is absent or closed to us."""
+    try:
+        return path.read_text(errors="replace").strip()
+    except OSError:
+        return None
+
+
+def compatible() -> list[str]:
+    """The device tree's names for this board, most specific first."""
+    text = read(root() / "proc/device-tree/compatible") or ""
+    return [name for name in text.split("\0") if name]
+
+
+def is_rk3588() -> bool:
+    return any(name.startswith("rockchip,rk3588") for name in compatible())
+
+
+def npu_device() -> Path | None:
+    """The vendor driver's device: a DRM render node, or /dev/rknpu in its other build."""
+    for node in sorted(root().glob("sys/class/drm/renderD*")):
+        if "DRIVER=RKNPU" in (read(node / "device/uevent") or ""):
+            return root() / "dev/dri" / node.name
+    other = root() / "dev/rknpu"
+    return other if other.exists() else None
+
+
+def npu_file(name: str) -> str | None:
+    """One of the driver's status files. The first place needs root, the second a kernel option."""
+    return read(root() / "sys/kernel/debug/rknpu" / name) or read(root() / "proc/rknpu" / name)
+
+
+def driver_problem() -> str | None:
+    if npu_device():
+        return None
+    if (root() / "sys/bus/platform/drivers/rocket").exists():
+        return (
+            "the NPU has the mainline driver (rocket), which librknnrt cannot use: "
+            "boot Rockchip's vendor kernel, 5.10 or 6.1"
+        )
+    return (
+        "the rknpu driver is not loaded: boot Rockchip's vendor kernel, 5.10 or 6.1, "
+        "with the NPU enabled in its device tree"
+    )
+
+
+def device_problem() -> str | None:
+    device = npu_device()
+    if device and not device.exists():
+        return f"the driver is loaded but {device} is missing: in a container, pass that device in"
+    if device and not os.access(device, os.R_OK | os.W_OK):
+        return (
+            f"permission to use {device} is denied: "
+            "run `sudo usermod -aG render,video $USER`, then log in again"
+        )
+    return None
+
+
+def find_library() -> Path | None:
+    if chosen := os.environ.get("IRSR_RKNN_LIBRARY"):
+        return Path(chosen)
+    folders = [Path(each) for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if each]
+    folders += [root() / each for each in _LIBRARY_FOLDERS]
+    return next((path for path in (f / "librknnrt.so" for f in folders) if path.exists()), None)
+
+
+def library_version(library: Path) -> str | None:
+    """Read from the file, because an old library refuses a model before it can be asked."""
+    match = re.search(rb"librknnrt version: (\d[\w.]*)", library.read_bytes())
+    return match[1].decode() if match else None
+
+
+def library_problem(version: str | None, toolkit: str) -> str | None:
+    """`version` is None if there is no library."""
+    if version is not None and version_numbers(version) >= version_numbers(toolkit):
+        return None
+    state = f"is version {version}" if version else "is missing"
+    return (
+        f"librknnrt.so {state}, and the bundle needs {toolkit} or later: get the aarch64 one from "
+        "Rockchip's rknn-toolkit2 repository (rknpu2/runtime/Linux), then copy it to /usr/lib or "
+        "give it to `irsr deploy --library`"
+    )
+
+
+def version_numbers(text: str) -> tuple[int, ...]:
+    """From texts such as '2.0.0b0 (35a6907d79@2024-03-24)' or 'RKNPU driver: v0.9.8'."""
+    match = re.search(r"(\d+)\.(\d+)\.(\d+)", text)
+    return tuple(map(int, match.groups())) if match else ()

@@ -1,0 +1,161 @@
+import json
+import os
+import shlex
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from irsr.board.service import unit_text
+from irsr.runtime import DEFAULT_BUNDLE
+from irsr.runtime.images import read_frames, write_frames
+from tests.board.conftest import script
+from tests.conftest import needs
+from tests.frames import scene
+
+AWKWARD = 'it\'s a "folder"; $(touch oops) `touch oops` 100%:x'
+
+
+@pytest.fixture
+def second(shipped, tmp_path):
+    path = tmp_path / "second's bundle.irsr"
+    replace(shipped, manifest=replace(shipped.manifest, model="second")).save(path)
+    return path
+
+
+def deployed(irsr, *arguments):
+    outcome = irsr("deploy", *arguments, "--json")
+    assert outcome.status == 0, outcome.err
+    return json.loads(outcome.out)["targets"][0]
+
+
+def live_model(board, launcher):
+    done = board.run(launcher, "bench", "--backend=onnx", "--duration=0.01", "--json")
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["rows"][0]["model"]
+
+
+def test_deploy_run_update_and_roll_back(irsr, board, second, upscaler):
+    where = "rock", "--dir", AWKWARD
+    assert irsr("deploy", "--rollback", *where).refused("no previous version")
+    first = deployed(irsr, DEFAULT_BUNDLE, *where)
+    launcher = first["launcher"]
+    assert launcher == str(board.home / AWKWARD / "irsr")
+    assert first["self_test"].endswith("ok")
+
+    write_frames(board.home / "a.png", [scene()])
+    assert board.run(launcher, "upscale", "a.png", "-o", "b.png").stderr == ""
+    (result,) = read_frames(board.home / "b.png")
+    assert np.abs(result.astype(int) - upscaler(scene())).max() <= 1
+
+    assert deployed(irsr, second, *where)["sent_bytes"] == second.stat().st_size
+    assert deployed(irsr, second, *where)["sent_bytes"] == 0
+    assert live_model(board, launcher) == "second"
+    assert deployed(irsr, "--rollback", *where)["release"] == first["release"]
+    assert live_model(board, launcher) == "eirsr-t-opt"
+
+    next(board.home.glob("*/parts/*/irsr/runtime/tiling.py")).write_text("rotten")
+    assert 0 < deployed(irsr, DEFAULT_BUNDLE, *where)["sent_bytes"] < 500_000
+    assert not list(board.home.parent.rglob("oops"))
+
+
+def test_a_failed_deploy_leaves_the_previous_version_working(irsr, board, second):
+    launcher = deployed(irsr, DEFAULT_BUNDLE, "rock")["launcher"]
+    home = board.home / "irsr-runtime"
+    before = sorted(home.glob("*/*"))
+
+    def fails(*words):
+        assert irsr("deploy", second, "rock").refused(*words)
+        assert sorted(home.glob("*/*")) == before
+        assert live_model(board, launcher) == "eirsr-t-opt"
+
+    # Uploads go through the board's `cat`.
+    script(board.programs / "cat", "head -c 100000; kill -9 $PPID")
+    fails("ssh failed")
+    script(board.programs / "cat", "head -c 100000; exec /bin/cat > /dev/full")
+    fails("No space left")
+    script(board.programs / "cat", "tr a b")
+    fails("arrived damaged")
+    (board.programs / "cat").unlink()
+    board.npu.set(garble=0b010)
+    fails("self-test failed", "FAILED")
+    board.npu.set(garble=0, fail="rknn_run -2 0")
+    fails("self-test failed", "timed out")
+
+
+def test_a_disk_that_is_too_small_is_refused_before_sending(irsr, board):
+    small = board.home / "small"
+    small.mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "none", small]).returncode:
+        pytest.skip("needs the right to mount a small tmpfs")
+    try:
+        assert irsr("deploy", DEFAULT_BUNDLE, "rock", "--dir", small).refused("MiB needed")
+    finally:
+        subprocess.run(["umount", small], check=True)
+
+
+def test_what_is_refused_before_anything_is_sent(irsr, board):
+    (board.home / "photo.png").touch()
+    assert irsr("deploy", DEFAULT_BUNDLE, "rock", "--dir", ".").refused("holds other files")
+    assert irsr("deploy", DEFAULT_BUNDLE).refused("at least one target")
+    assert irsr("deploy", "--", DEFAULT_BUNDLE, "-oProxyCommand=x").refused("user@host")
+    script(
+        board.programs.parent / "programs/python3.new", "echo 'sh: python3: not found'; exit 127"
+    )
+    (board.programs / "python3.new").replace(board.programs / "python3")
+    assert irsr("deploy", DEFAULT_BUNDLE, "rock").refused("no python3")
+    board.known_hosts.write_text("")
+    assert irsr("deploy", DEFAULT_BUNDLE, "rock").refused("Host key verification failed")
+    assert [path.name for path in board.home.iterdir()] == ["photo.png"]
+
+
+def test_adb_a_library_of_ones_own_and_a_service(irsr, board, sysroot, tmp_path, second):
+    """The stand-in adb is as poor as an old adbd: no stdin, no exit status, CRLF line ends."""
+    environment = {**board.environment, "LD_LIBRARY_PATH": ""}
+    variables = shlex.join(f"{name}={value}" for name, value in environment.items())
+    script(
+        tmp_path / "host-programs/adb",
+        f"""[ "$2" = abc123 ] || {{ echo "adb: device '$2' not found"; exit 1; }}
+        [ "$3" = push ] && exec cp "$4" "$5"
+        env {variables} sh -c "$4" < /dev/null 2>&1 | sed 's/$/\\r/'""",
+    )
+    for name in ("systemctl", "loginctl"):
+        script(board.programs / name, f'echo "$@" >> {board.home}/systemctl.log')
+    assert irsr("deploy", DEFAULT_BUNDLE, "adb:abc123").refused("librknnrt.so is missing")
+
+    library = "--library", board.npu.library
+    outcome = irsr(
+        "deploy",
+        DEFAULT_BUNDLE,
+        "adb:gone",
+        "adb:abc123",
+        *library,
+        "--service",
+        "upscale 'a b' -o c",
+    )
+    assert outcome.refused("adb:gone: adb failed")
+    assert "adb:abc123: version" in outcome.out
+    (unit,) = [*sysroot.rglob("irsr.service"), *board.home.glob(".config/**/irsr.service")]
+    assert '/irsr" "upscale" "a b" "-o" "c"\n' in unit.read_text()
+    assert irsr("doctor", "adb:abc123").status == 0
+
+    deployed(irsr, second, "adb:abc123", *library)
+    log = (board.home / "systemctl.log").read_text()
+    assert "enable irsr.service" in log
+    assert log.endswith("try-restart irsr.service\n")
+
+
+def test_systemd_reads_awkward_words_back_unchanged(tmp_path):
+    needs("systemd-analyze")
+    (tmp_path / "irsr.service").write_text(
+        unit_text(f"/{AWKWARD}/irsr", [";", "%h\\"], "default.target")
+    )
+    command = [shutil.which("systemd-analyze"), "verify", tmp_path / "irsr.service"]
+    environment = {**os.environ, "SYSTEMD_LOG_LEVEL": "debug"}
+    done = subprocess.run(command, capture_output=True, text=True, env=environment)
+    assert done.returncode == 0
+    (line,) = [each for each in done.stdout.splitlines() if "Command Line:" in each]
+    words = [word.replace("\\$\\$", "$").replace("\\`", "`") for word in shlex.split(line)[2:]]
+    assert words == ["/bin/sh", f"/{AWKWARD}/irsr", ";", "%h\\"]
