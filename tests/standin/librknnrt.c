@@ -307,3 +307,6 @@ int rknn_outputs_get(Context *c, uint32_t n, Output *outputs, void *extend) {
 }
 
 int rknn_outputs_release(Context *c, uint32_t n, Output *outputs) { return 0; }
+
+/* That package looks this up, and calls it only for models with dynamic shapes. */
+int rknn_set_input_shapes(Context *c, uint32_t n, Attr *attrs) { return PARAM_INVALID; }

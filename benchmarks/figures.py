@@ -1,0 +1,106 @@
+"""Regenerate every figure in docs/performance.md. Run it from the checkout's root:
+
+python -m irsr.benchmarks.figures FRAMES_DIR LAYER_TIMINGS.csv [SECTION ...]
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import astuple
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from irsr.benchmarks import plots, reports, table5
+from irsr.benchmarks.estimator_error import accuracy
+from irsr.benchmarks.fidelity import fidelity
+from irsr.benchmarks.peers import compare
+from irsr.evaluation.scoring import evaluate
+from irsr.runtime import Upscaler
+
+_PAGE, _IMAGES = Path("docs/performance.md"), Path("docs/images")
+
+
+def _table(rows: Iterable[Any], headers: str, *formats: str) -> str:
+    return tabulate(rows, headers.split("|"), tablefmt="pipe", floatfmt=formats or "g")
+
+
+def _peers(arguments: argparse.Namespace) -> str:
+    results = list(compare(arguments.frames))
+    points = [
+        (f"{each.model} {each.precision}", each.estimated_ms, each.gain_db, each.route == "irsr")
+        for each in results
+        if each.gain_db > 0
+    ]
+    (_IMAGES / "peers.png").write_bytes(plots.quality_plot(points))
+    headers = "Model|Route|Precision|NPU ms (estimated)|dB over bicubic (measured)|Worst frame"
+    return _table(results, headers, "", "", "", ".1f", "+.3f", "+.2f")
+
+
+def _sources(arguments: argparse.Namespace) -> str:
+    result = evaluate(Upscaler(backend="onnx"), 2, arguments.frames)
+    rows = [[name, *astuple(s)] for name, s in (*result.sources.items(), ("all", result.overall))]
+    headers = "Source|Frames|PSNR|Bicubic|Gain|Worst gain|SSIM|Bicubic"
+    return _table(rows, headers, "", "", ".2f", ".2f", "+.3f", "+.2f", ".4f", ".4f")
+
+
+def _table5(precision: str) -> str:
+    bundles = table5.bundles(["eirsr-t-opt"], table5.SIZES, precision=precision)
+    rows = [table5.estimate(bundle, table5.Protocol(seconds=5)) for bundle in bundles]
+    return reports.as_text(rows, markdown=True)
+
+
+def _estimator(arguments: argparse.Namespace) -> str:
+    headers = "Network|Precision|Layers|Used in the fit|Measured / estimated|Median error of a layer"
+    return _table(accuracy(arguments.timings), headers, "", "", "", "", ".2f", ".0%")
+
+
+def _suites(_: argparse.Namespace) -> str:
+    with tempfile.NamedTemporaryFile(suffix=".json") as results:
+        command = ["pytest", "-q", "benchmarks/suites", f"--benchmark-json={results.name}"]
+        subprocess.run([sys.executable, "-m", *command], check=True)
+        benchmarks = json.loads(Path(results.name).read_text())["benchmarks"]
+    rows = [
+        (
+            each["name"].removeprefix("test_").replace("_", " ").replace("[", ": ").rstrip("]"),
+            each["stats"]["median"],
+            "; ".join(f"{name}: {value}" for name, value in each["extra_info"].items()),
+        )
+        for each in benchmarks
+    ]
+    return _table(rows, "Benchmark|Seconds (median)|Result", "", ".3g", "")
+
+
+SECTIONS: dict[str, Callable[[argparse.Namespace], str]] = {
+    "peers": _peers,
+    "sources": _sources,
+    "fidelity": lambda arguments: _table(fidelity(arguments.frames), "Check|Measured"),
+    "table5-fp16": lambda _: _table5("fp16"),
+    "table5-int8": lambda _: _table5("int8"),
+    "estimator": _estimator,
+    "suites": _suites,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("frames", type=Path, help="frames that no model was trained on")
+    parser.add_argument("timings", type=Path, help="per-layer times from boards")
+    parser.add_argument("sections", nargs="*", help=f"default: {' '.join(SECTIONS)}")
+    arguments = parser.parse_args()
+    for name in arguments.sections or SECTIONS:
+        text = SECTIONS[name](arguments)
+        before, _, after = re.split(rf"<!-- /?{name} -->", _PAGE.read_text())
+        _PAGE.write_text(f"{before}<!-- {name} -->\n{text}\n<!-- /{name} -->{after}")
+        print(text, end="\n\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""Quality against estimated NPU time: our model beside the peers, by either route."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from irsr.evaluation.scoring import evaluate
+from irsr.export import build, simulate
+from irsr.export.estimate import estimate
+from irsr.export.from_torch import registered_source
+from irsr.export.passes.simplify import simplify
+from irsr.export.samples import Samples
+from irsr.export.toolkit import Toolkit
+from irsr.runtime import Upscaler
+from irsr.runtime.contract import Size
+from irsr.runtime.upscaler import upscale
+
+OURS, PEERS = "eirsr-t-opt", ("abpn", "ecbsr-m4c16", "quicksrnet-s")
+# Scoring pools a 640x512 frame to 320x256, so a graph of that size is enough to score it.
+_TIMED, _SCORED = Size(640, 512), Size(320, 256)
+
+
+class Result(NamedTuple):
+    model: str
+    route: str
+    precision: str
+    estimated_ms: float
+    gain_db: float
+    worst_gain_db: float
+
+
+def compare(frames: Path) -> Iterator[Result]:
+    for model in (OURS, *PEERS):
+        for precision in ("fp16", "int8"):
+            yield _our_route(model, precision, frames)
+            if model != OURS:
+                yield _stock_route(model, precision, frames)
+
+
+def _our_route(model: str, precision: str, frames: Path) -> Result:
+    bundle = partial(build, model, precision=precision, max_loss_db=float("inf"))
+    with Upscaler(bundle(size=_SCORED), simulate) as upscaler:
+        score = evaluate(upscaler, 2, frames).overall
+    milliseconds = bundle(size=_TIMED).manifest.estimate["npu_ms"]
+    return Result(model, "irsr", precision, milliseconds, score.gain_db, score.worst_gain_db)
+
+
+def _stock_route(model: str, precision: str, frames: Path) -> Result:
+    """torch's export, onnxsim and the toolkit's defaults, calibrated on the same scenes as ours."""
+    for size in (_TIMED, _SCORED):
+        source = registered_source(model, size, scale=2, weights=None)
+        simplify(source.graph)
+        inputs = Samples.load(None, 2).graph_inputs(source.contract, size)
+        with Toolkit() as toolkit:
+            compiled = toolkit.compile(source.graph.serialised(), inputs * (precision == "int8"))
+            if size == _TIMED:
+                milliseconds = estimate(compiled.report).npu_ms
+            else:
+                run = partial(upscale, contract=source.contract, tile=size, backend=toolkit)
+                score = evaluate(run, 2, frames).overall
+    return Result(model, "stock", precision, milliseconds, score.gain_db, score.worst_gain_db)

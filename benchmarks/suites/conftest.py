@@ -1,0 +1,14 @@
+"""Run with `uv run pytest benchmarks/suites`. Each benchmark that has a target fails below it."""
+
+import cv2
+import pytest
+
+from tests.conftest import npu, shipped, sysroot  # noqa: F401 (fixtures)
+
+
+@pytest.fixture
+def one_thread():
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    yield
+    cv2.setNumThreads(before)
