@@ -51,4 +51,6 @@ def _layer(row: dict[str, str]) -> Layer:
 
 
 def _shapes(text: str) -> list[Shape]:
-    return [tuple(map(int, part.split("x"))) for part in text.split("+") if part and "." not in part]
+    return [
+        tuple(map(int, part.split("x"))) for part in text.split("+") if part and "." not in part
+    ]

@@ -29,7 +29,10 @@ def fidelity(folder: Path) -> Iterator[tuple[str, str]]:
         far = max(far, moved.max() / scene.std())
         blocks = max(blocks, np.abs(average_pool(result.astype(np.float64), 2) - scene).max())
     yield "Largest error of a block's mean, float32 scenes of 7,000 to 7,300", f"{blocks:.4f}"
-    yield "Largest change over 50 pixels from a 60,000-count pixel in them", f"{far:.2%} of their deviation"
+    yield (
+        "Largest change over 50 pixels from a 60,000-count pixel in them",
+        f"{far:.2%} of their deviation",
+    )
 
     step = np.full((96, 96), 20, np.float32)
     step[:, 41:] = 120
@@ -42,6 +45,12 @@ def fidelity(folder: Path) -> Iterator[tuple[str, str]]:
     network = load_network("eirsr-t-opt")
     for width, height in ((80, 60), (333, 251), (1280, 1024)):
         crops = [mosaic[: 2 * height, : 2 * width] for mosaic in mosaics]
-        pairs = [[score_frame(run, 2, crop) for run in (upscaler, network.upscale)] for crop in crops]
+        pairs = [
+            [score_frame(each.planes, each.contract, crop) for each in (upscaler, network)]
+            for crop in crops
+        ]
         worst = max(abs(tiled.gain_db - own.gain_db) for tiled, own in pairs if tiled and own)
-        yield f"{width}x{height} through the 640x512 bundle, against its own size", f"{worst:.3f} dB"
+        yield (
+            f"{width}x{height} through the 640x512 bundle, against its own size",
+            f"{worst:.3f} dB",
+        )

@@ -12,7 +12,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterable
-from dataclasses import astuple
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +21,7 @@ from irsr.benchmarks import plots, reports, table5
 from irsr.benchmarks.estimator_error import accuracy
 from irsr.benchmarks.fidelity import fidelity
 from irsr.benchmarks.peers import compare
+from irsr.evaluation.report import as_table
 from irsr.evaluation.scoring import evaluate
 from irsr.runtime import Upscaler
 
@@ -45,20 +45,20 @@ def _peers(arguments: argparse.Namespace) -> str:
 
 
 def _sources(arguments: argparse.Namespace) -> str:
-    result = evaluate(Upscaler(backend="onnx"), 2, arguments.frames)
-    rows = [[name, *astuple(s)] for name, s in (*result.sources.items(), ("all", result.overall))]
-    headers = "Source|Frames|PSNR|Bicubic|Gain|Worst gain|SSIM|Bicubic"
-    return _table(rows, headers, "", "", ".2f", ".2f", "+.3f", "+.2f", ".4f", ".4f")
+    upscaler = Upscaler(backend="onnx")
+    return as_table(evaluate(upscaler.planes, upscaler.contract, arguments.frames), "pipe")
 
 
 def _table5(precision: str) -> str:
-    bundles = table5.bundles(["eirsr-t-opt"], table5.SIZES, precision=precision)
+    bundles = table5.bundles(["eirsr-t-opt"], precision=precision)
     rows = [table5.estimate(bundle, table5.Protocol(seconds=5)) for bundle in bundles]
     return reports.as_text(rows, markdown=True)
 
 
 def _estimator(arguments: argparse.Namespace) -> str:
-    headers = "Network|Precision|Layers|Used in the fit|Measured / estimated|Median error of a layer"
+    headers = (
+        "Network|Precision|Layers|Used in the fit|Measured / estimated|Median error of a layer"
+    )
     return _table(accuracy(arguments.timings), headers, "", "", "", "", ".2f", ".0%")
 
 

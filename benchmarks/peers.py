@@ -16,7 +16,7 @@ from irsr.export.samples import Samples
 from irsr.export.toolkit import Toolkit
 from irsr.runtime import Upscaler
 from irsr.runtime.contract import Size
-from irsr.runtime.upscaler import upscale
+from irsr.runtime.upscaler import upscale_planes
 
 OURS, PEERS = "eirsr-t-opt", ("abpn", "ecbsr-m4c16", "quicksrnet-s")
 # Scoring pools a 640x512 frame to 320x256, so a graph of that size is enough to score it.
@@ -43,7 +43,7 @@ def compare(frames: Path) -> Iterator[Result]:
 def _our_route(model: str, precision: str, frames: Path) -> Result:
     bundle = partial(build, model, precision=precision, max_loss_db=float("inf"))
     with Upscaler(bundle(size=_SCORED), simulate) as upscaler:
-        score = evaluate(upscaler, 2, frames).overall
+        score = evaluate(upscaler.planes, upscaler.contract, frames).overall
     milliseconds = bundle(size=_TIMED).manifest.estimate["npu_ms"]
     return Result(model, "irsr", precision, milliseconds, score.gain_db, score.worst_gain_db)
 
@@ -53,12 +53,12 @@ def _stock_route(model: str, precision: str, frames: Path) -> Result:
     for size in (_TIMED, _SCORED):
         source = registered_source(model, size, scale=2, weights=None)
         simplify(source.graph)
-        inputs = Samples.load(None, 2).graph_inputs(source.contract, size)
+        inputs = Samples.load(None, source.contract).graph_inputs(source.contract, size)
         with Toolkit() as toolkit:
             compiled = toolkit.compile(source.graph.serialised(), inputs * (precision == "int8"))
             if size == _TIMED:
                 milliseconds = estimate(compiled.report).npu_ms
             else:
-                run = partial(upscale, contract=source.contract, tile=size, backend=toolkit)
-                score = evaluate(run, 2, frames).overall
+                run = partial(upscale_planes, contract=source.contract, tile=size, backend=toolkit)
+                score = evaluate(run, source.contract, frames).overall
     return Result(model, "stock", precision, milliseconds, score.gain_db, score.worst_gain_db)

@@ -46,6 +46,18 @@ def quality_plot(points: Iterable[tuple[str, float, float, bool]]) -> bytes:
     return _png(figure)
 
 
+def reliability_plot(sources: dict[str, dict[int, float]]) -> bytes:
+    """For each source, the share of pixels within each interval. The diagonal is perfect."""
+    figure = Figure(figsize=(4.6, 4.4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 100], [0, 100], "--", color="#888")
+    lines = [axes.plot(list(c), [100 * v for v in c.values()], ".-")[0] for c in sources.values()]
+    for text in axes.legend(lines, list(sources)).get_texts():
+        text.set_parse_math(False)
+    axes.set(xlabel="Stated interval, %", ylabel="Pixels within it, %", aspect="equal")
+    return _png(figure)
+
+
 def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100, metadata={"Software": None})

@@ -32,13 +32,18 @@ class Protocol:
     layers: bool = False
 
 
-def bundles(models: Iterable[str], sizes: Iterable[str], **build_options: Any) -> Iterator[Bundle]:
+def bundles(
+    models: Iterable[str], sizes: list[str] | None = None, **build_options: Any
+) -> Iterator[Bundle]:
     """Each bundle as it is, and each other model built at every size, one when it is needed."""
     for model in models:
         if model.lower().endswith(".onnx") or not (Path(model).suffix or Path(model).is_file()):
             from irsr.export import build
+            from irsr.models.registry import MODELS
 
-            yield from (build(model, size=size, **build_options) for size in sizes)
+            tile = MODELS[model].tile if model in MODELS else None
+            for size in sizes or ([str(tile)] if tile else SIZES):
+                yield build(model, size=size, **build_options)
         else:
             yield Bundle.load(model)
 

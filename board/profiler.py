@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
+import numpy as np
 from tqdm import tqdm
 
 from irsr.board.sampling import Histogram, Sampler
@@ -16,8 +17,7 @@ from irsr.runtime.arrays import Frame, Tensor
 from irsr.runtime.backends.npu import CORES, NpuBackend
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import Bundle
-from irsr.runtime.selftest import self_test_frame
-from irsr.runtime.stages import host_stages
+from irsr.runtime.selftest import self_test_frame, self_test_inputs
 from irsr.runtime.upscaler import Upscaler, upscale
 
 _WARM_UP_SECONDS = 1.0  # the NPU's load is averaged over this long, and clocks take time to rise
@@ -128,16 +128,19 @@ def frame_rate(bundle: Bundle, cores: int, seconds: float) -> float:
 
 def layer_table(bundle: Bundle) -> str:
     """librknnrt's own time for each layer. Collecting them slows the run, so it is run apart."""
-    inputs = host_stages(bundle.manifest.contract).prepare(self_test_frame(bundle)).inputs
+    inputs = self_test_inputs(bundle)
     with closing(NpuBackend(bundle, cores=1, layer_times=True)) as backend:
         backend.run(inputs)
         return backend.layer_table(inputs)
 
 
 def raw_frame(bundle: Bundle) -> Frame:
-    """What a camera of the bundle's size would deliver."""
-    width, height = bundle.manifest.size
-    return (7000 + self_test_frame(bundle)[:height, :width]).astype("uint16")
+    """What a camera of the bundle's size would deliver: for a burst model, a drifting burst."""
+    (width, height), contract = bundle.manifest.size, bundle.manifest.contract
+    frame = (7000 + self_test_frame(bundle)[:height, :width]).astype("uint16")
+    if not contract.is_burst:
+        return frame
+    return np.stack([np.roll(frame, shift, axis=1) for shift in range(contract.frames)])
 
 
 def _ticks(seconds: float, label: str, enough: Callable[[], bool]) -> Iterator[None]:

@@ -115,7 +115,7 @@ def _new_rows(arguments: argparse.Namespace) -> Iterator[Row]:
         raise IrsrError(
             "a bundle's size, precision and weights are fixed: name a model to vary them"
         )
-    bundles = table5.bundles(models, arguments.size or table5.SIZES, **build_options)
+    bundles = table5.bundles(models, arguments.size, **build_options)
     protocol = table5.Protocol(arguments.duration, arguments.pin_clocks, arguments.layers)
 
     if arguments.target:

@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, help="the bundle (default: MODEL.irsr)")
     parser.add_argument("--scale", type=int, help="default: that of the weights, or 2")
     parser.add_argument("--weights", type=Path, help="from `irsr train` (default: those shipped)")
+    parser.add_argument("--frames", type=int, help="in a burst, for PIUnet and its variants")
     options.add_compilation(parser)
     parser.add_argument(
         "--max-loss",
@@ -34,7 +35,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     output = arguments.output or Path(f"{Path(arguments.model).stem}.irsr")
     names = "size", "scale", "precision", "weights", "calibration", "input_range", "timeout"
-    bundle = build(arguments.model, output, **options.given(arguments, *names, "max_loss_db"))
+    bundle = build(
+        arguments.model, output, **options.given(arguments, *names, "frames", "max_loss_db")
+    )
     if arguments.json:
         options.print_json({"bundle": str(output), **asdict(bundle.manifest)})
     else:

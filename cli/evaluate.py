@@ -1,46 +1,55 @@
-"""Score a model beside bicubic on a folder of frames, by source folder."""
+"""Score a model beside bicubic on a folder of frames or PROBA-V scenes, by source folder."""
 
 from __future__ import annotations
 
 import argparse
 import sys
-from dataclasses import asdict, astuple
+from dataclasses import asdict
 from pathlib import Path
 
 from irsr.cli import options
 
-_HEADERS = ["source", "frames", "PSNR dB", "bicubic", "gain", "worst gain", "SSIM", "bicubic"]
-_FORMATS = ["", "", ".2f", ".2f", "+.3f", "+.3f", ".4f", ".4f"]
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, help="a folder of frames; each subfolder is a source")
-    options.add_upscaler(parser, "a bundle, or a .safetensors file from `irsr train`")
+    options.add_upscaler(parser, "a bundle, or a weights file")
+    parser.add_argument(
+        "--plot", type=Path, metavar="PNG", help="draw how reliable a burst model's uncertainty is"
+    )
     options.add_json(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from tabulate import tabulate
-
+    from irsr.evaluation.report import as_table
     from irsr.evaluation.scoring import evaluate
     from irsr.runtime import IrsrError
+    from irsr.runtime.files import refuse_to_overwrite, write_atomically
+    from irsr.runtime.images import find_images
 
-    if arguments.model and arguments.model.suffix == ".safetensors":
+    if arguments.plot:
+        from irsr.benchmarks.plots import reliability_plot
+
+        inputs = [*find_images(arguments.data, recursive=True), *filter(None, [arguments.model])]
+        refuse_to_overwrite(inputs, [arguments.plot])
+    if arguments.model and arguments.model.suffix in (".safetensors", ".pt", ".pth"):
         if arguments.backend != "auto":
             raise IrsrError("weights run in torch: --backend needs a bundle from `irsr build`")
         from irsr.models.weights import Weights
 
         network = Weights.load(arguments.model).network()
-        result = evaluate(network.upscale, network.contract.scale, arguments.data)
+        result = evaluate(network.planes, network.contract, arguments.data)
     else:
-        with options.open_upscaler(arguments) as upscaler:
-            result = evaluate(upscaler, upscaler.contract.scale, arguments.data)
+        with options.open_upscaler(options.load_bundle(arguments.model), arguments) as upscaler:
+            result = evaluate(upscaler.planes, upscaler.contract, arguments.data)
 
     for path in result.skipped:
         print(f"irsr: left out {path}: too small, or has no contrast", file=sys.stderr)
     if arguments.json:
         options.print_json(asdict(result))
-        return
-    scores = [*result.sources.items(), ("all", result.overall)]
-    rows = [[name, *astuple(score)] for name, score in scores]
-    print(tabulate(rows, _HEADERS, floatfmt=_FORMATS, disable_numparse=[0]))
+    else:
+        print(as_table(result))
+    if arguments.plot:
+        if not result.overall.coverage:
+            raise IrsrError("there is nothing to plot: only burst models give an uncertainty")
+        curves = {name: score.coverage for name, score in result.sources.items()}
+        write_atomically(arguments.plot, reliability_plot(curves))

@@ -35,7 +35,7 @@ _COMMANDS = {
     "models": models,
     "demo": demo,
 }
-_EXTRA_PACKAGES = {"torch", "safetensors", "onnx", "onnxsim", "ml_dtypes", "google"}
+_EXTRA_PACKAGES = {"torch", "safetensors", "onnx", "onnxsim", "ml_dtypes", "google", "matplotlib"}
 
 
 def parser() -> argparse.ArgumentParser:

@@ -47,12 +47,10 @@ def load_bundle(path: Path | None) -> Bundle:
     return Bundle.load(path or os.environ.get("IRSR_MODEL") or DEFAULT_BUNDLE)
 
 
-def open_upscaler(arguments: argparse.Namespace) -> Upscaler:
+def open_upscaler(bundle: Bundle, arguments: argparse.Namespace) -> Upscaler:
     from irsr.runtime import Upscaler
 
-    return Upscaler(
-        load_bundle(arguments.model), backend_choice(arguments.backend), arguments.cores
-    )
+    return Upscaler(bundle, backend_choice(arguments.backend), arguments.cores)
 
 
 def add_compilation(parser: argparse.ArgumentParser) -> None:
@@ -78,7 +76,7 @@ def add_compilation(parser: argparse.ArgumentParser) -> None:
 
 def add_timeout(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--timeout", type=float, metavar="SECONDS", help="for the compiler (default: 300)"
+        "--timeout", type=float, metavar="SECONDS", help="for the compiler (default: 480)"
     )
 
 

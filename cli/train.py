@@ -7,12 +7,16 @@ from pathlib import Path
 
 from irsr.cli import options
 
+_SETTINGS = ("width", "blocks", "frames")
+
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a name from `irsr models`")
     parser.add_argument("data", type=Path, help="a folder of frames; each subfolder is a source")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the run's folder")
-    parser.add_argument("--scale", type=int, default=2)
+    parser.add_argument("--scale", type=int, help="default: the first that `irsr models` lists")
+    for name in _SETTINGS:
+        parser.add_argument(f"--{name}", type=int, help="for PIUnet and its variants")
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     recipe = parser.add_argument_group("recipe (docs/training.md has the defaults)")
     recipe.add_argument("--steps", type=int)
@@ -40,9 +44,10 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.training.loop import train
     from irsr.training.recipe import Recipe
 
-    settings = options.given(
+    changes = options.given(
         arguments, "steps", "batch", "patch", "learning_rate", "seed", "generated"
     )
-    recipe = Recipe(**settings, shares=dict(arguments.share))
+    recipe = Recipe.for_model(arguments.model, **changes, shares=dict(arguments.share))
     where = arguments.model, arguments.data, arguments.output
-    print(train(*where, recipe, scale=arguments.scale, device=arguments.device))
+    settings = options.given(arguments, *_SETTINGS)
+    print(train(*where, recipe, scale=arguments.scale, settings=settings, device=arguments.device))

@@ -1,4 +1,4 @@
-"""Enlarge a frame or a folder of frames, keeping their type and units."""
+"""Enlarge a frame, a burst or a folder of either, keeping their type and units."""
 
 from __future__ import annotations
 
@@ -21,10 +21,11 @@ def run(arguments: argparse.Namespace) -> int:
     from irsr.runtime import batch
     from irsr.runtime.files import refuse_to_overwrite
 
-    jobs = batch.plan(arguments.input, arguments.output)
-    refuse_to_overwrite(filter(None, [arguments.model]), (job.target for job in jobs))
+    bundle = options.load_bundle(arguments.model)
+    jobs = batch.plan(arguments.input, arguments.output, bundle.manifest.contract)
+    refuse_to_overwrite(filter(None, [arguments.model]), (p for job in jobs for p in job.targets))
     failures = 0
-    with options.open_upscaler(arguments) as upscaler:
+    with options.open_upscaler(bundle, arguments) as upscaler:
         outcomes = batch.run(upscaler, jobs)
         quiet = len(jobs) == 1 or None
         for problem in filter(None, tqdm(outcomes, total=len(jobs), unit="file", disable=quiet)):

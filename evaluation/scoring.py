@@ -1,31 +1,35 @@
-"""Scoring an upscaler beside bicubic: pool each frame, enlarge it again, compare."""
+"""Scoring a model beside bicubic: pool each frame, enlarge it again, compare."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
-from statistics import fmean
+from statistics import NormalDist, fmean
 
 import cv2
 import numpy as np
 from tqdm import tqdm
 
-from irsr.evaluation.degradation import degrade
+from irsr.evaluation.bursts import observe
 from irsr.evaluation.metrics import psnr, ssim
+from irsr.evaluation.proba_v import best_match, cpsnr, find_scenes, read_scene
 from irsr.evaluation.sources import find_sources, read_measurements
 from irsr.runtime.arrays import Frame, resize
+from irsr.runtime.contract import Contract
 from irsr.runtime.errors import FrameError
 
-Upscale = Callable[[Frame], Frame]
+#: From a frame or a burst to the image, and perhaps its uncertainty: `Upscaler.planes`.
+Run = Callable[[Frame], list[Frame]]
 
 _BORDER = 16  # left out of every score, in output pixels
 _SMALLEST_SIDE = 2 * _BORDER + 16
+_INTERVALS = (10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99)
 
 
 @dataclass(frozen=True)
 class Score:
-    """Means over frames, but for the worst gain."""
+    """Means over frames, but for the worst gain and the peak error."""
 
     frames: int
     psnr_db: float
@@ -34,17 +38,29 @@ class Score:
     worst_gain_db: float
     ssim: float
     bicubic_ssim: float
+    #: The mean error and the largest, in the frames' own units.
+    bias: float
+    peak_error: float
+    #: By a normal interval's percentage, the share of pixels that lie within it.
+    coverage: dict[int, float] = field(default_factory=dict)
 
     @classmethod
     def combine(cls, scores: list[Score]) -> Score:
         """One score from the scores of single frames."""
-        means = {name: fmean(vars(score)[name] for score in scores) for name in vars(scores[0])}
-        worst = min(score.worst_gain_db for score in scores)
-        return cls(**{**means, "frames": len(scores), "worst_gain_db": worst})  # type: ignore[arg-type]
+        averaged = "psnr_db", "bicubic_psnr_db", "gain_db", "ssim", "bicubic_ssim", "bias"
+        return cls(
+            frames=len(scores),
+            worst_gain_db=min(score.worst_gain_db for score in scores),
+            peak_error=max(score.peak_error for score in scores),
+            coverage={key: fmean(s.coverage[key] for s in scores) for key in scores[0].coverage},
+            **{name: fmean(getattr(score, name) for score in scores) for name in averaged},
+        )
 
 
 @dataclass(frozen=True)
 class Evaluation:
+    #: PSNR, or for PROBA-V scenes cPSNR.
+    metric: str
     sources: dict[str, Score]
     overall: Score
     #: Files with a frame that is too small or has no contrast, so that no score is defined.
@@ -55,29 +71,71 @@ def bicubic(frame: Frame, scale: int) -> Frame:
     return resize(frame, scale, cv2.INTER_CUBIC)
 
 
-def score_frame(upscale: Upscale, scale: int, frame: Frame) -> Score | None:
-    if min(frame.shape) < _SMALLEST_SIDE:
+def score_frame(run: Run, contract: Contract, frame: Frame) -> Score | None:
+    if min(frame.shape) < _SMALLEST_SIDE or np.isnan(frame).all():
         return None
-    low, truth = degrade(frame, scale)
+    given, truth = observe(frame, contract)
     inner = np.s_[_BORDER:-_BORDER, _BORDER:-_BORDER]
-    baseline = bicubic(low, scale)[inner]
+    baseline = bicubic(given[0] if contract.is_burst else given, contract.scale)[inner]
     # Bicubic spreads missing data, and both methods must be judged on the same pixels.
     truth = np.where(np.isnan(baseline), np.nan, truth[inner])
     if np.isnan(truth).all() or np.nanmin(truth) == np.nanmax(truth):
         return None
-    ours = upscale(low)[inner]
-    ours_db, bicubic_db = psnr(ours, truth), psnr(baseline, truth)
-    gain = ours_db - bicubic_db
-    return Score(1, ours_db, bicubic_db, gain, gain, ssim(ours, truth), ssim(baseline, truth))
+    image, *spread = (plane[inner] for plane in run(given))
+    return _score(
+        (image, truth), (baseline, truth), psnr(image, truth), psnr(baseline, truth), spread
+    )
 
 
-def evaluate(upscale: Upscale, scale: int, folder: Path) -> Evaluation:
-    files = [(name, path) for name, paths in find_sources(folder).items() for path in paths]
+def score_scene(run: Run, contract: Contract, folder: Path) -> Score:
+    """As PROBA-V is scored, beside bicubic of the frames' mean."""
+    burst, truth = read_scene(folder, contract)
+    (image, spread), baseline = run(burst), bicubic(burst.mean(axis=0), contract.scale)
+    pairs = best_match(image, truth), best_match(baseline, truth)
+    return _score(
+        *pairs, cpsnr(image, truth), cpsnr(baseline, truth), [best_match(spread, truth)[0]]
+    )
+
+
+def _score(
+    ours: tuple[Frame, Frame],
+    baseline: tuple[Frame, Frame],
+    ours_db: float,
+    bicubic_db: float,
+    spread: list[Frame],
+) -> Score:
+    """`ours` and `baseline` are each an image and its truth."""
+    error, gain = ours[0].astype(np.float64) - ours[1], ours_db - bicubic_db
+    known = np.isfinite(error)
+    sizes = np.abs(error[known])
+    coverage = {
+        percent: float(np.mean(sizes <= NormalDist().inv_cdf(0.5 + percent / 200) * each[known]))
+        for each in spread
+        for percent in _INTERVALS
+    }
+    errors = float(error[known].mean()), float(sizes.max())
+    return Score(
+        1, ours_db, bicubic_db, gain, gain, ssim(*ours), ssim(*baseline), *errors, coverage
+    )
+
+
+def evaluate(run: Run, contract: Contract, folder: Path) -> Evaluation:
+    scenes = find_scenes(folder) if contract.is_burst else []
+
+    def scores_of(path: Path) -> Iterator[Score | None]:
+        if scenes:
+            yield score_scene(run, contract, path)
+        else:
+            yield from (score_frame(run, contract, frame) for frame in read_measurements(path))
+
+    items = [(scene.parent.name, scene) for scene in scenes] or [
+        (name, path) for name, paths in find_sources(folder).items() for path in paths
+    ]
     scores: dict[str, list[Score]] = {}
     skipped = []
-    for name, path in tqdm(files, "scoring", unit="file", disable=None, leave=False):
-        for frame in read_measurements(path):
-            if score := score_frame(upscale, scale, frame):
+    for name, path in tqdm(items, "scoring", disable=None, leave=False):
+        for score in scores_of(path):
+            if score:
                 scores.setdefault(name, []).append(score)
             else:
                 skipped.append(str(path))
@@ -87,6 +145,5 @@ def evaluate(upscale: Upscale, scale: int, folder: Path) -> Evaluation:
             f"and at least {_SMALLEST_SIDE} pixels a side"
         )
     overall = Score.combine([score for group in scores.values() for score in group])
-    return Evaluation(
-        {name: Score.combine(group) for name, group in scores.items()}, overall, skipped
-    )
+    by_source = {name: Score.combine(group) for name, group in scores.items()}
+    return Evaluation("cPSNR" if scenes else "PSNR", by_source, overall, skipped)

@@ -7,6 +7,8 @@ from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
+
 from irsr.export import parity
 from irsr.export.auditing import examine
 from irsr.export.auditing.finding import Subject
@@ -17,13 +19,14 @@ from irsr.export.quality import DEFAULT_MAX_LOSS_DB, measure_quality
 from irsr.export.quantisation import compiler_options
 from irsr.export.samples import Samples, scene_mosaic
 from irsr.export.simulator import calibration_entries
-from irsr.export.source import DEFAULT_SIZE, Source, graph_size
+from irsr.export.source import Source, graph_size
 from irsr.export.toolkit import DEFAULT_TIMEOUT, Toolkit
+from irsr.runtime.arrays import Tensor
 from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.bundle import ONNX_ENTRY, RKNN_ENTRY, Bundle, Manifest, TensorSpec
 from irsr.runtime.contract import Size
 from irsr.runtime.files import refuse_to_overwrite
-from irsr.runtime.selftest import Check, self_test_entries, self_test_error
+from irsr.runtime.selftest import Check, frame_test_entries, graph_test_entries, self_test_error
 from irsr.runtime.upscaler import upscale
 
 _TOOLS = ("irsr", "rknn-toolkit2", "onnx", "onnxsim", "onnxruntime", "torch")
@@ -36,6 +39,7 @@ def build(
     *,
     size: str | tuple[int, int] | None = None,
     scale: int | None = None,
+    frames: int | None = None,
     precision: str = "fp16",
     weights: str | Path | None = None,
     calibration: str | Path | None = None,
@@ -53,10 +57,8 @@ def build(
     # Started first, so that the toolkit's slow import overlaps the export.
     with Toolkit(timeout) as toolkit:
         _log.info("exporting %s", model)
-        source = _source(
-            model, graph_size(size), scale, Path(weights) if weights else None, input_range
-        )
-        samples = Samples.load(Path(calibration) if calibration else None, source.contract.scale)
+        source = _source(model, graph_size(size), scale, frames, weights, input_range)
+        samples = Samples.load(Path(calibration) if calibration else None, source.contract)
         bundle = _compile(source, samples, precision, options, toolkit)
         _log.info("comparing %s, onnxruntime and the simulator", source.reference_name)
         bundle = _compare(bundle, source, samples, toolkit, max_loss_db)
@@ -75,18 +77,20 @@ def _source(
     model: str | Path,
     size: Size | None,
     scale: int | None,
-    weights: Path | None,
+    frames: int | None,
+    weights: str | Path | None,
     input_range: tuple[float, float] | None,
 ) -> Source:
     if Path(model).suffix.lower() == ".onnx":
-        if weights:
-            raise BuildError("an ONNX graph holds its own weights: leave --weights out")
+        if weights or frames:
+            raise BuildError("--weights and --frames are for registered models, not ONNX graphs")
         return onnx_source(Path(model), size, scale, input_range or (0.0, 1.0))
     if input_range:
         raise BuildError("--input-range is for ONNX graphs: a registered model knows its own")
     from irsr.export.from_torch import registered_source  # only this route needs torch
 
-    return registered_source(str(model), size or DEFAULT_SIZE, scale, weights)
+    changes = {} if frames is None else {"frames": frames}
+    return registered_source(str(model), size, scale, Path(weights) if weights else None, **changes)
 
 
 def _compile(
@@ -118,14 +122,29 @@ def _compile(
         audit={key: value for key, value in asdict(audit).items() if key != "estimate"},
         estimate=asdict(audit.estimate),
     )
-    frame = scene_mosaic(tile)
     entries = {
         ONNX_ENTRY: graph.serialised(),
         RKNN_ENTRY: compiled.rknn,
-        **self_test_entries(frame, upscale(frame, source.contract, tile, source.reference)),
+        **_self_test(source, inputs[0]),
         **calibration_entries(calibration),
     }
     return Bundle(manifest, entries)
+
+
+def _self_test(source: Source, sample: list[Tensor]) -> dict[str, bytes]:
+    frame = scene_mosaic(source.padded_size)
+    if not source.contract.is_burst:
+        answer = upscale(frame, source.contract, source.padded_size, source.reference)
+        return frame_test_entries(frame, answer)
+    inputs = [_repeating(tensor) for tensor in sample]
+    return graph_test_entries(frame, inputs, source.reference.run(inputs))
+
+
+def _repeating(tensor: Tensor) -> Tensor:
+    """A small window over and over, which packs small."""
+    rows, columns = tensor.shape[2:]
+    window = tensor[..., :40, :64]
+    return np.tile(window, (rows // 40 + 1, columns // 64 + 1))[..., :rows, :columns].copy()
 
 
 def _compare(

@@ -112,8 +112,12 @@ class Graph:
         _set(self.model.graph.output, [_float_tensor(name) for name in names])
         self.refresh()
 
-    def ancestors(self, name: str) -> list[Node]:
-        return self._ancestry([name])[0]
+    def ancestors(self, names: list[str]) -> list[Node]:
+        return self._ancestry(names)[0]
+
+    def needs(self, names: list[str], known: Iterable[str]) -> set[str]:
+        """The tensors on the way from those `known` to `names`."""
+        return self._ancestry(names, known)[1]
 
     def evaluate(self, names: list[str], given: dict[str, Tensor]) -> list[Tensor]:
         """Run just the part of the graph that leads from the `given` tensors to `names`."""

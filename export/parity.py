@@ -21,6 +21,8 @@ _LIMITS = {
     "packed-detail": {"fp32": 1e-5, "fp16": 2e-3},
     # A graph that carries the whole picture spends its bits on the level as well as on the detail.
     "unit-range": {"fp32": 1e-4, "fp16": 5e-2},
+    "fused-samples": {"fp32": 1e-5, "fp16": 5e-3},
+    "frame-stack": {"fp32": 1e-4, "fp16": 3e-2},
 }
 # INT8 is judged by the quality that it loses. Its limit is for a board, against the simulator.
 _INT8_MARGIN = 1.5

@@ -11,7 +11,7 @@ from irsr.export.errors import BuildError
 from irsr.export.samples import Samples
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import Manifest
-from irsr.runtime.upscaler import upscale
+from irsr.runtime.upscaler import upscale_planes
 
 DEFAULT_MAX_LOSS_DB = 1.0
 
@@ -33,10 +33,12 @@ def measure_quality(
     # Cropped to a few tiles, so that a small graph is not run hundreds of times.
     rows, columns = (contract.scale * max(side, 128) for side in reversed(tile))
     frames = [frame[:rows, :columns] for frame in samples.scored]
+    if contract.is_burst and not contract.any_frames:  # each run takes the simulator a minute
+        frames = frames[:1]
 
     def gain(backend: Backend) -> float:
-        run = partial(upscale, contract=contract, tile=tile, backend=backend)
-        scores = list(filter(None, (score_frame(run, contract.scale, each) for each in frames)))
+        run = partial(upscale_planes, contract=contract, tile=tile, backend=backend)
+        scores = list(filter(None, (score_frame(run, contract, each) for each in frames)))
         if not scores:
             raise BuildError("the calibration frames are too small or too flat to be scored")
         return fmean(score.gain_db for score in scores)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from irsr.evaluation.bursts import observe
 from irsr.evaluation.degradation import degrade
 from irsr.evaluation.scenes import clutter
 from irsr.evaluation.sources import read_measurements
@@ -30,12 +31,12 @@ class Samples:
     scored: list[Frame]
 
     @classmethod
-    def load(cls, folder: Path | None, scale: int) -> Samples:
+    def load(cls, folder: Path | None, contract: Contract) -> Samples:
         count = _CALIBRATION_FRAMES + _SCORED_FRAMES
         if folder is None:
-            scenes = [generated_frame(seed) for seed in range(count)]
+            scenes = [_at_levels(generated_frame(seed), contract) for seed in range(count)]
             # Pooled, as the frames that a network is scored on are: they hold the sharpest edges.
-            pooled = [degrade(scene, scale)[0] for scene in scenes[_SCORED_FRAMES::2]]
+            pooled = [degrade(scene, contract.scale)[0] for scene in scenes[_SCORED_FRAMES::2]]
             return cls(
                 "generated scenes",
                 pooled + scenes[_SCORED_FRAMES + 1 :: 2],
@@ -58,7 +59,8 @@ class Samples:
         )
         samples = []
         for group in (self.calibration[start::count] for start in range(count)):
-            prepared = [stages.prepare(_fitted(frame, tile)).inputs for frame in group]
+            given = [_fitted(_as_given(frame, contract), tile) for frame in group]
+            prepared = [stages.prepare(each).inputs for each in given]
             samples.append([_banded(tensors) for tensors in zip(*prepared)])
         return samples
 
@@ -77,6 +79,18 @@ def scene_mosaic(size: Size) -> Frame:
     return cast_like(levels, np.empty(0, np.uint8)).astype(np.float32)
 
 
+def _at_levels(scene: Frame, contract: Contract) -> Frame:
+    """In the units of the only data that a model suits, if it has such."""
+    if not contract.levels:
+        return scene
+    mean, deviation = contract.levels
+    return (mean + 0.3 * deviation * (scene - scene.mean()) / scene.std()).astype(np.float32)
+
+
+def _as_given(frame: Frame, contract: Contract) -> Frame:
+    return observe(frame, contract)[0] if contract.is_burst else frame
+
+
 def _measured(frame: Frame) -> Frame:
     missing = np.isnan(frame)
     return fill_no_data(frame, missing) if missing.any() else frame
@@ -84,10 +98,11 @@ def _measured(frame: Frame) -> Frame:
 
 def _fitted(frame: Frame, tile: Size) -> Frame:
     """The frame's middle, mirrored outwards if it is smaller than the tile."""
-    top, left = max(0, frame.shape[0] - tile.height) // 2, max(0, frame.shape[1] - tile.width) // 2
-    middle = frame[top : top + tile.height, left : left + tile.width]
-    padding = (0, tile.height - middle.shape[0]), (0, tile.width - middle.shape[1])
-    return np.ascontiguousarray(np.pad(middle, padding, "symmetric"))
+    rows, columns = frame.shape[-2:]
+    top, left = max(0, rows - tile.height) // 2, max(0, columns - tile.width) // 2
+    middle = frame[..., top : top + tile.height, left : left + tile.width]
+    padding = [(0, max(0, tile.height - rows)), (0, max(0, tile.width - columns))]
+    return np.ascontiguousarray(np.pad(middle, [(0, 0)] * (frame.ndim - 2) + padding, "symmetric"))
 
 
 def _banded(tensors: tuple[Tensor, ...]) -> Tensor:

@@ -20,7 +20,7 @@ from irsr.export.errors import CompilerError
 from irsr.export.layers import CompilerReport
 from irsr.runtime.arrays import Tensor
 
-DEFAULT_TIMEOUT = 300.0
+DEFAULT_TIMEOUT = 480.0
 _WORKER = str(Path(__file__).with_name("toolkit_worker.py"))
 # Not `-m`, which would import this package too, and not by path, which would let the files beside
 # the worker shadow the toolkit's own imports.

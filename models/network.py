@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -10,39 +11,50 @@ from torch import nn
 
 from irsr.runtime.arrays import Frame, Tensor
 from irsr.runtime.contract import Contract, Size
-from irsr.runtime.upscaler import upscale
+from irsr.runtime.upscaler import upscale_planes
 
-_LARGEST_TILE = Size(1280, 1024)  # bounds torch's memory
+_LARGEST_TILE, _LARGEST_BURST_TILE = Size(1280, 1024), Size(320, 256)  # these bound torch's memory
 
 
 class Network(nn.Module):
     """Maps what its host stages prepare to what they finish."""
 
     contract: Contract
+    output_names: Sequence[str] = ("output",)
 
     def deployed(self) -> Network:
         """A copy for export, in which each block with a `folded` form is replaced by it."""
         network = copy.deepcopy(self).eval()
-        for parent in list(network.modules()):
-            for name, child in list(parent.named_children()):
-                if hasattr(child, "folded"):
-                    setattr(parent, name, child.folded())
+        _fold_children(network)
         return network
 
-    def upscale(self, frame: Frame) -> Frame:
+    def planes(self, frame: Frame) -> list[Frame]:
         """What a bundle built for this frame's size would return, computed by torch."""
-        size = Size(*map(min, frame.shape[::-1], _LARGEST_TILE))
-        return upscale(frame, self.contract, self.contract.padded(size), TorchBackend(self))
+        largest = _LARGEST_TILE if not self.contract.is_burst else _LARGEST_BURST_TILE
+        size = Size(*map(min, frame.shape[::-1], largest))
+        return upscale_planes(frame, self.contract, self.contract.padded(size), TorchBackend(self))
+
+    def outputs(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
+        result = self(*inputs)
+        return list(result) if isinstance(result, tuple) else [result]
+
+
+def _fold_children(parent: nn.Module) -> None:
+    for name, child in list(parent.named_children()):
+        if hasattr(child, "folded"):
+            setattr(parent, name, child.folded().eval())
+        else:
+            _fold_children(child)
 
 
 @dataclass
 class TorchBackend:
-    network: nn.Module
+    network: Network
     concurrency: int = 1
 
     def run(self, inputs: list[Tensor]) -> list[Tensor]:
         with torch.inference_mode():
-            return [self.network(*map(torch.from_numpy, inputs)).numpy()]
+            return [each.numpy() for each in self.network.outputs(*map(torch.from_numpy, inputs))]
 
     def close(self) -> None:
         """The network holds only memory."""

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from irsr.models.eirsr_t_opt import EirsrTOpt
 from irsr.models.network import Network
 from irsr.models.peers import Abpn, EcbsrM4C16, QuickSrNetSmall
+from irsr.models.piunet import network as piunet
+from irsr.models.piunet_opt import PiunetOpt
+from irsr.runtime.contract import Size
 from irsr.runtime.errors import IrsrError
 
 _SHIPPED = Path(__file__).parent / "shipped"
@@ -19,29 +25,51 @@ _ANY_SCALE = (2, 3, 4)
 class Model:
     name: str
     summary: str
-    constructor: Callable[[int], Network]
+    #: Takes the scale, and any settings by keyword.
+    constructor: Callable[..., Network]
+    #: The first is the default.
     scales: tuple[int, ...] = (2,)
-    #: The peak at which it trains well.
-    learning_rate: float = 4e-3
+    #: Where it trains best with other values than the default recipe's.
+    recipe: dict[str, Any] = field(default_factory=dict)
+    #: For a model too heavy for a whole frame: the default size, and the most pixels in one graph.
+    tile: Size | None = None
 
-    def create(self, scale: int) -> Network:
-        if scale not in self.scales:
+    def create(self, scale: int | None = None, **settings: Any) -> Network:
+        if scale not in (None, *self.scales):
             offered = ", ".join(f"x{each}" for each in self.scales)
             raise IrsrError(f"{self.name} comes at {offered}, not x{scale}")
-        return self.constructor(scale)
+        known = list(inspect.signature(self.constructor).parameters)[1:]
+        if unknown := set(settings) - set(known):
+            raise IrsrError(f"{self.name} has no setting named {min(unknown)!r}")
+        return self.constructor(scale or self.scales[0], **settings)
 
     def shipped_weights(self, scale: int) -> Path | None:
         path = _SHIPPED / f"{self.name}-x{scale}.safetensors"
         return path if path.exists() else None
 
 
+def _peer(name: str, summary: str, constructor: Callable[..., Network], rate: float) -> Model:
+    return Model(name, f"A peer: {summary}", constructor, _ANY_SCALE, {"learning_rate": rate})
+
+
+def _piunet(name: str, summary: str, variant: piunet.Variant, scales: tuple[int, ...]) -> Model:
+    recipe = {"steps": 200_000, "batch": 24, "patch": 32, "learning_rate": 1e-4, "generated": 0.0}
+    return Model(name, summary, partial(piunet.Piunet, variant), scales, recipe, Size(128, 128))
+
+
 MODELS = {
     model.name: model
     for model in [
         Model("eirsr-t-opt", "EIRSR's three blocks, shaped for the NPU", EirsrTOpt),
-        Model("abpn", "A peer: seven convolutions and a skip", Abpn, _ANY_SCALE, 1e-3),
-        Model("ecbsr-m4c16", "A peer: six narrow convolutions", EcbsrM4C16, _ANY_SCALE, 1e-3),
-        Model("quicksrnet-s", "A peer: four convolutions", QuickSrNetSmall, _ANY_SCALE, 5e-4),
+        Model("piunet-opt", "Bursts of any length at video rate", PiunetOpt),
+        _piunet("piunet", "PIUnet as published", piunet.ORIGINAL, (3, 2, 4)),
+        _piunet("piunet-residual", "PIUnet on a reference frame", piunet.RESIDUAL, _ANY_SCALE),
+        _piunet("piunet-residual-v2", "The same, with GroupNorm", piunet.RESIDUAL_V2, _ANY_SCALE),
+        _piunet("piunet-fusion", "One clean frame at the input's size", piunet.FUSION, (1,)),
+        _piunet("piunet-fusion-v2", "The same, pooled by confidence", piunet.FUSION_V2, (1,)),
+        _peer("abpn", "seven convolutions and a skip", Abpn, 1e-3),
+        _peer("ecbsr-m4c16", "six narrow convolutions", EcbsrM4C16, 1e-3),
+        _peer("quicksrnet-s", "four convolutions", QuickSrNetSmall, 5e-4),
     ]
 }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,13 @@ import safetensors.torch
 from torch import Tensor
 
 from irsr.models.network import Network
+from irsr.models.piunet.original import load_original
 from irsr.models.registry import find_model
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.files import write_atomically
 
 FORMAT_VERSION = 1
-DEFAULT_SCALE = 2
+FOREIGN_SUFFIXES = (".pt", ".pth")
 #: A checkpoint is a weights file that also holds tensors under this prefix.
 TRAINING_PREFIX = "training/"
 
@@ -29,9 +30,14 @@ class Weights:
     tensors: dict[str, Tensor]
     #: How they were made: the recipe, the data and the steps taken.
     training: dict[str, Any]
+    #: What the model was created with, such as its width.
+    settings: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def load(cls, path: Path) -> Weights:
+        if path.suffix in FOREIGN_SUFFIXES:
+            tensors, scale, settings = load_original(path)
+            return cls("piunet", scale, tensors, {}, settings)
         try:
             with safetensors.safe_open(path, "pt") as file:
                 header = json.loads(file.metadata()["irsr"])
@@ -50,12 +56,14 @@ class Weights:
             "model": self.model,
             "scale": self.scale,
             "training": self.training,
+            "settings": self.settings,
         }
         tensors = {name: value.detach().cpu().contiguous() for name, value in self.tensors.items()}
         write_atomically(path, safetensors.torch.save(tensors, {"irsr": json.dumps(header)}))
 
-    def network(self) -> Network:
-        network = find_model(self.model).create(self.scale)
+    def network(self, **changes: Any) -> Network:
+        """`changes` are to settings that no tensor depends on, such as the number of frames."""
+        network = find_model(self.model).create(self.scale, **{**self.settings, **changes})
         own = {k: v for k, v in self.tensors.items() if not k.startswith(TRAINING_PREFIX)}
         try:
             network.load_state_dict(own)
@@ -64,12 +72,13 @@ class Weights:
         return network.eval()
 
 
-def load_network(name: str, scale: int | None = None, weights: Path | None = None) -> Network:
+def load_network(
+    name: str, scale: int | None = None, weights: Path | None = None, **changes: Any
+) -> Network:
     """A trained model: from `weights`, which then also give the scale, or else as shipped."""
     model = find_model(name)
     if weights is None:
-        scale = scale or DEFAULT_SCALE
-        model.create(scale)  # a scale that does not exist is the more basic mistake
+        scale = model.create(scale, **changes).contract.scale
         weights = model.shipped_weights(scale)
         if weights is None:
             raise IrsrError(
@@ -80,4 +89,4 @@ def load_network(name: str, scale: int | None = None, weights: Path | None = Non
     if loaded.model != name or scale not in (None, loaded.scale):
         wanted = f"{name} x{scale}" if scale else name
         raise IrsrError(f"{weights} holds {loaded.model} x{loaded.scale}, not {wanted}")
-    return loaded.network()
+    return loaded.network(**changes)

@@ -42,7 +42,16 @@ class Contract:
     size_multiple: Size = Size(1, 1)  # noqa: RUF009 (a tuple, so safe to share)
     #: Frame pixels that are discarded along each inner edge of a tile.
     overlap: int = 0
+    #: More than 1 makes it a burst model, which also gives each pixel's uncertainty.
     frames: int = 1
+    #: Whether a burst may have more or fewer frames than that.
+    any_frames: bool = False
+    #: Whether the result lines up with the first frame. If not, no frame is special.
+    reference: bool = True
+    #: Whether a small frame is mirrored to fill the graph, as one that pools over all of it needs.
+    mirror: bool = True
+    #: The mean and deviation of the only data that it suits, for a model that has such.
+    levels: list[float] | None = None
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Contract:
@@ -51,6 +60,10 @@ class Contract:
             "size_multiple": Size(*fields["size_multiple"]),
         }
         return cls(**{**fields, **nested})
+
+    @property
+    def is_burst(self) -> bool:
+        return self.frames > 1
 
     @property
     def grid(self) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -46,11 +47,16 @@ def find_images(folder: Path, *, recursive: bool = False) -> list[Path]:
 def _visible_files(folder: Path, recursive: bool, ancestors: frozenset[Path]) -> Iterator[Path]:
     """Follows links to folders, of which data sets are often made, but not in circles."""
     ancestors |= {folder.resolve()}
-    for path in sorted(folder.glob("[!.]*")):
+    for path in sorted(folder.glob("[!.]*"), key=_natural):
         if not path.is_dir():
             yield path
         elif recursive and path.resolve() not in ancestors:
             yield from _visible_files(path, recursive, ancestors)
+
+
+def _natural(path: Path) -> list[tuple[str, int]]:
+    """So that frame 2 comes before frame 10."""
+    return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", path.name)]
 
 
 def read_frames(path: Path) -> list[Frame]:

@@ -27,7 +27,7 @@ def fill_no_data(frame: Frame, missing: Frame) -> Frame:
     return frame[~missing][nearest - 1]  # labels count the measured pixels in reading order
 
 
-def restore_no_data(result: Frame, frame: Frame, missing: Frame, scale: int) -> None:
+def restore_no_data(result: Frame, marks: Frame | float, missing: Frame, scale: int) -> None:
     for row in range(scale):
         for column in range(scale):
-            np.copyto(result[row::scale, column::scale], frame, where=missing)
+            np.copyto(result[row::scale, column::scale], marks, where=missing)

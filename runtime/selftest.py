@@ -1,7 +1,8 @@
 """Does a back end compute what the model does? A bundle carries a frame and the answer for it.
 
 The answer comes from the source model (torch, or the user's graph as it was given), so the test
-covers the export, the compiler, the back end and the host stages together.
+covers the export, the compiler, the back end and the host stages together. A burst model's test
+holds the graph's tensors instead, because optical flow differs from one OpenCV to the next.
 """
 
 from __future__ import annotations
@@ -10,13 +11,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from irsr.runtime.arrays import Frame
+from irsr.runtime.arrays import Frame, Tensor
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import Bundle, array_entries
 from irsr.runtime.errors import BundleError
+from irsr.runtime.stages import host_stages
 from irsr.runtime.upscaler import upscale
 
 _INPUT, _OUTPUT = "selftest/input", "selftest/output"
+_GRAPH_INPUT, _GRAPH_OUTPUT = "selftest/graph_input", "selftest/graph_output"
 _STRIDE = 5  # keeps the bundle small, and meets every phase of every scale and packing
 
 
@@ -35,9 +38,26 @@ class Check:
         return f"{self.backend}: error {self.error:.1e} (limit {self.limit:.1e}), {verdict}"
 
 
-def self_test_entries(frame: Frame, answer: Frame) -> dict[str, bytes]:
+def frame_test_entries(frame: Frame, answer: Frame) -> dict[str, bytes]:
     """`answer` is the result for `frame` as float32, so that no rounding hides an error."""
     return {**array_entries(_INPUT, [frame]), **array_entries(_OUTPUT, [_sampled(answer)])}
+
+
+def graph_test_entries(
+    frame: Frame, inputs: list[Tensor], outputs: list[Tensor]
+) -> dict[str, bytes]:
+    """`inputs` must be exact in FP16. `frame` is only for benchmarks."""
+    return {
+        **array_entries(_INPUT, [frame]),
+        **array_entries(_GRAPH_INPUT, [tensor.astype(np.float16) for tensor in inputs]),
+        **array_entries(_GRAPH_OUTPUT, [_sampled(tensor) for tensor in outputs]),
+    }
+
+
+def self_test_inputs(bundle: Bundle) -> list[Tensor]:
+    """What the graph is given during the self-test."""
+    stages = host_stages(bundle.manifest.contract)
+    return bundle.arrays(_GRAPH_INPUT) or stages.prepare(self_test_frame(bundle)).inputs
 
 
 def self_test_frame(bundle: Bundle) -> Frame:
@@ -46,7 +66,16 @@ def self_test_frame(bundle: Bundle) -> Frame:
 
 
 def self_test_error(bundle: Bundle, backend: Backend) -> float:
-    """The RMS error, as a fraction of what the model adds to a nearest-neighbour enlargement."""
+    """The RMS error, as a fraction of what the model adds to a nearest-neighbour enlargement.
+
+    For a burst model it is the worst output's, as a fraction of that output's deviation.
+    """
+    if answers := bundle.arrays(_GRAPH_OUTPUT):
+        pairs = zip(backend.run(self_test_inputs(bundle)), answers)
+        errors = [
+            np.sqrt(np.mean((_sampled(got) - due) ** 2)) / (due.std() or 1) for got, due in pairs
+        ]
+        return float(np.max(errors))
     frame, answer = self_test_frame(bundle), _stored(bundle, _OUTPUT)
     manifest, scale = bundle.manifest, bundle.manifest.contract.scale
     result = upscale(frame, manifest.contract, manifest.padded_size, backend)
@@ -71,4 +100,4 @@ def _stored(bundle: Bundle, group: str) -> Frame:
 
 
 def _sampled(frame: Frame) -> Frame:
-    return frame[::_STRIDE, ::_STRIDE]
+    return frame[..., ::_STRIDE, ::_STRIDE]

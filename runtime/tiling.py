@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from itertools import product
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -29,8 +29,11 @@ class Tiling:
 
     def __init__(self, size: Size, tile: Size, contract: Contract) -> None:
         self._size, self._tile = size, tile
-        sides = list(zip(size, tile))
-        self._padded = Size(*(max(round_up(side, contract.grid), least) for side, least in sides))
+        # What the host stages work on, and what the tiles cover. Zeros fill any difference.
+        own = contract.padded(size) if not contract.mirror else tile
+        rounded = [round_up(side, contract.grid) for side in size]
+        self._prepared = Size(*map(max, rounded, map(min, own, tile)))
+        self._padded = Size(*map(max, rounded, tile))
         self._tiles = list(
             product(
                 _spans(self._padded.height, tile.height, contract),
@@ -43,10 +46,7 @@ class Tiling:
 
     def pad(self, frame: Frame) -> Frame:
         """Mirror the frame to fill the tiles, so that attention sees more of the same scene."""
-        if self._padded == self._size:
-            return frame
-        below, beside = self._padded.height - frame.shape[0], self._padded.width - frame.shape[1]
-        return np.pad(frame, ((0, below), (0, beside)), "symmetric")
+        return _extended(frame, self._size, self._prepared, "symmetric")
 
     def cut(self, tensors: list[Tensor], index: int) -> list[Tensor]:
         rows, columns = self._tiles[index]
@@ -54,12 +54,18 @@ class Tiling:
             (rows.start, rows.start + self._tile.height),
             (columns.start, columns.start + self._tile.width),
         )
-        return [np.ascontiguousarray(_view(tensor, self._padded, *window)) for tensor in tensors]
+        tile, whole = self._tile, self._prepared
+        filled = Size(min(tile.width, whole.width), min(tile.height, whole.height))
+        parts = (_view(tensor, whole, *window) for tensor in tensors)
+        return [np.ascontiguousarray(_extended(part, filled, tile, "constant")) for part in parts]
 
     def join(self, results: Iterable[list[Tensor]]) -> list[Tensor]:
         """Put together what the graph returned for each tile, in order."""
-        if len(self) == 1:
-            return next(iter(results))
+        tensors = next(iter(results)) if len(self) == 1 else self._stitched(results)
+        inside = (0, self._prepared.height), (0, self._prepared.width)
+        return [_view(tensor, self._padded, *inside) for tensor in tensors]
+
+    def _stitched(self, results: Iterable[list[Tensor]]) -> list[Tensor]:
         joined: list[Tensor] = []
         for spans, tensors in zip(self._tiles, results):
             joined = joined or [self._whole(tensor) for tensor in tensors]
@@ -73,6 +79,17 @@ class Tiling:
         rows = tile.shape[-2] * self._padded.height // self._tile.height
         columns = tile.shape[-1] * self._padded.width // self._tile.width
         return np.empty((*tile.shape[:-2], rows, columns), tile.dtype)
+
+
+def _extended(
+    tensor: Tensor, covers: Size, wanted: Size, mode: Literal["constant", "symmetric"]
+) -> Tensor:
+    if covers == wanted:
+        return tensor
+    rows, columns = tensor.shape[-2:]
+    below = rows * wanted.height // covers.height - rows
+    beside = columns * wanted.width // covers.width - columns
+    return np.pad(tensor, [(0, 0)] * (tensor.ndim - 2) + [(0, below), (0, beside)], mode)
 
 
 def _view(tensor: Tensor, covers: Size, rows: tuple[int, int], columns: tuple[int, int]) -> Tensor:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,11 +16,17 @@ from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import DEFAULT_BUNDLE, Bundle
 from irsr.runtime.contract import Contract, Size
 from irsr.runtime.errors import FrameError
-from irsr.runtime.limits import check_frame_size
+from irsr.runtime.limits import as_burst, as_frame
 from irsr.runtime.no_data import fill_no_data, find_no_data, restore_no_data
 from irsr.runtime.pipeline import ordered_map
 from irsr.runtime.stages import host_stages
 from irsr.runtime.tiling import Tiling
+
+
+class Fused(NamedTuple):
+    image: Frame
+    #: Each pixel's standard deviation, in the frames' units.
+    uncertainty: Frame
 
 
 class Upscaler:
@@ -36,12 +44,31 @@ class Upscaler:
         self.backend = open_backend(self.bundle, backend, cores)
 
     def __call__(self, frame: Frame) -> Frame:
-        return upscale(frame, self.contract, self.bundle.manifest.padded_size, self.backend)
+        return self.planes(frame)[0]
 
     def map(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """Upscale many frames, in order, overlapping the host's work with the graph's."""
         # Copied, because a camera loop often refills one buffer while earlier frames are in hand.
         return ordered_map(self, map(np.array, frames), self.frames_in_flight)
+
+    def fuse(self, burst: Frame | Sequence[Frame]) -> Fused:
+        """For a burst model: frames x rows x columns, or a list, with the reference first."""
+        if not self.contract.is_burst:
+            raise FrameError(f"{self.bundle.manifest.model} takes single frames, not bursts")
+        return Fused(*self.planes(burst))
+
+    def window(self, video: Iterable[Frame], length: int | None = None) -> Iterator[Fused]:
+        """Fuse each frame of a video with those just before it, as soon as there are enough."""
+        recent: deque[Frame] = deque(maxlen=length or self.contract.frames)
+        least = 1 if self.contract.any_frames else self.contract.frames
+        for frame in video:
+            recent.appendleft(np.array(frame))
+            if len(recent) >= least:
+                yield self.fuse(list(recent))
+
+    def planes(self, frame: Frame | Sequence[Frame]) -> list[Frame]:
+        """The image, and from a burst model its uncertainty."""
+        return upscale_planes(frame, self.contract, self.bundle.manifest.padded_size, self.backend)
 
     @property
     def frames_in_flight(self) -> int:
@@ -58,14 +85,20 @@ class Upscaler:
 
 
 def upscale(frame: Frame, contract: Contract, tile: Size, backend: Backend) -> Frame:
-    """The path of one frame through a graph that covers `tile`."""
-    frame = _checked(frame)
-    height, width = frame.shape
-    missing = find_no_data(frame)
-    measured = frame if missing is None else fill_no_data(frame, missing)
+    return upscale_planes(frame, contract, tile, backend)[0]
+
+
+def upscale_planes(
+    given: Frame | Sequence[Frame], contract: Contract, tile: Size, backend: Backend
+) -> list[Frame]:
+    """The path of a frame or a burst through a graph that covers `tile`."""
+    frames = as_burst(given, contract) if contract.is_burst else [as_frame(given)]
+    height, width = frames[0].shape
+    masks = [find_no_data(frame) for frame in frames]
+    filled = [f if mask is None else fill_no_data(f, mask) for f, mask in zip(frames, masks)]
 
     stages, tiling = host_stages(contract), Tiling(Size(width, height), tile, contract)
-    prepared = stages.prepare(tiling.pad(measured))
+    prepared = stages.prepare(tiling.pad(np.stack(filled) if contract.is_burst else filled[0]))
     outputs = tiling.join(
         ordered_map(
             lambda index: backend.run(tiling.cut(prepared.inputs, index)),
@@ -73,26 +106,14 @@ def upscale(frame: Frame, contract: Contract, tile: Size, backend: Backend) -> F
             min(len(tiling), _in_flight(backend)),
         )
     )
-    padded = stages.finish(outputs, prepared)
-
-    result = np.ascontiguousarray(padded[: height * contract.scale, : width * contract.scale])
-    if missing is not None:
-        restore_no_data(result, frame, missing, contract.scale)
-    return result
+    inside = np.s_[: height * contract.scale, : width * contract.scale]
+    planes = [np.ascontiguousarray(plane[inside]) for plane in stages.finish(outputs, prepared)]
+    if masks[0] is not None:
+        for plane, marks in zip(planes, (frames[0], np.nan)):
+            restore_no_data(plane, marks, masks[0], contract.scale)
+    return planes
 
 
 def _in_flight(backend: Backend) -> int:
     """One job on each core, and one more on the host for each."""
     return 2 * backend.concurrency
-
-
-def _checked(frame: Frame) -> Frame:
-    if isinstance(frame, np.ma.MaskedArray) and np.any(frame.mask):
-        raise FrameError("a masked array's mask would be lost: fill it with NaN first")
-    frame = np.asarray(frame)
-    if frame.ndim != 2 or frame.dtype.kind not in "uif":
-        raise FrameError(
-            f"a frame is a 2-D array of numbers, not {frame.dtype} of shape {frame.shape}"
-        )
-    check_frame_size(Size(frame.shape[1], frame.shape[0]))
-    return np.ascontiguousarray(frame, frame.dtype.newbyteorder("="))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,25 +13,26 @@ from irsr.models.weights import TRAINING_PREFIX, Weights
 from irsr.runtime.errors import IrsrError
 
 
-def save_checkpoint(
-    path: Path, model: str, network: Network, optimiser: Optimizer, run: dict[str, Any]
-) -> None:
+def snapshot(run: Weights, network: Network, steps_done: int) -> Weights:
+    """`run` describes the run, and holds no tensors."""
+    return replace(
+        run, tensors=network.state_dict(), training={**run.training, "steps_done": steps_done}
+    )
+
+
+def save_checkpoint(path: Path, weights: Weights, network: Network, optimiser: Optimizer) -> None:
     moments = {
         f"{TRAINING_PREFIX}{name}/{key}": value
         for name, parameter in network.named_parameters()
-        for key, value in optimiser.state[parameter].items()
+        for key, value in optimiser.state.get(parameter, {}).items()
     }
-    Weights(model, network.contract.scale, {**network.state_dict(), **moments}, run).save(path)
+    replace(weights, tensors={**weights.tensors, **moments}).save(path)
 
 
-def resume(
-    path: Path, model: str, network: Network, optimiser: Optimizer, run: dict[str, Any]
-) -> int:
-    """Restore the state at `path`, if `run` describes the same run. Returns the steps done."""
+def resume(path: Path, run: Weights, network: Network, optimiser: Optimizer) -> int:
+    """Restore the state at `path`, if it is from the same run. Returns the steps done."""
     saved = Weights.load(path)
-    then = {"model": saved.model, "scale": saved.scale, **_settings(saved.training)}
-    now = {"model": model, "scale": network.contract.scale, **_settings(run)}
-    # A setting that the checkpoint predates has its default, which keeps the older behaviour.
+    then, now = _identity(saved), _identity(run)
     if changed := [f"{key} was {then[key]}" for key in then if then[key] != now.get(key)]:
         raise IrsrError(
             f"{path.parent} holds a different run ({'; '.join(changed)}): "
@@ -41,10 +43,12 @@ def resume(
     for index, (name, _) in enumerate(network.named_parameters()):
         prefix = f"{TRAINING_PREFIX}{name}/"
         moments = {key: value for key, value in saved.tensors.items() if key.startswith(prefix)}
-        state["state"][index] = {key[len(prefix) :]: value for key, value in moments.items()}
+        if moments:  # a head that no loss has reached yet has none
+            state["state"][index] = {key[len(prefix) :]: value for key, value in moments.items()}
     optimiser.load_state_dict(state)
     return int(saved.training["steps_done"])
 
 
-def _settings(run: dict[str, Any]) -> dict[str, Any]:
-    return {**run["recipe"], "data": run["data"]}
+def _identity(run: Weights) -> dict[str, Any]:
+    model = {"model": run.model, "scale": run.scale, "settings": run.settings}
+    return {**model, **run.training["recipe"], "data": run.training["data"]}

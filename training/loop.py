@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch.optim.adam import Adam
 from tqdm import tqdm
 
 from irsr.models.registry import find_model
-from irsr.models.weights import DEFAULT_SCALE, Weights
+from irsr.models.weights import Weights
 from irsr.runtime.errors import IrsrError
-from irsr.training.checkpoint import resume, save_checkpoint
-from irsr.training.loss import relative_l1
+from irsr.training.checkpoint import resume, save_checkpoint, snapshot
+from irsr.training.loss import LOSSES
 from irsr.training.patches import Patches
 from irsr.training.recipe import Recipe
 
@@ -30,25 +31,26 @@ def train(
     folder: Path,
     recipe: Recipe,
     *,
-    scale: int = DEFAULT_SCALE,
+    scale: int | None = None,
+    settings: dict[str, Any] | None = None,
     device: str = "auto",
     checkpoint_seconds: float = 30,
 ) -> Path:
     """Train `model`, or go on with the run in `folder`. Returns the weights file."""
     target = _device(device)
-    peak_rate = recipe.learning_rate or find_model(model).learning_rate
-    recipe = replace(recipe, learning_rate=peak_rate)
     torch.manual_seed(recipe.seed)
-    network = find_model(model).create(scale).to(target)
+    network = find_model(model).create(scale, **(settings or {})).to(target)
     optimiser = Adam(network.parameters(), betas=(0.9, 0.99), foreach=True)
     patches = Patches(data, network.contract, recipe)
-    run = {"recipe": asdict(recipe), "data": patches.summary()}
+    provenance = {"recipe": asdict(recipe), "data": patches.summary()}
+    run = Weights(model, network.contract.scale, {}, provenance, settings or {})
+    loss_of = LOSSES[network.contract.stages.name]
 
     checkpoint, weights = folder / CHECKPOINT, folder / WEIGHTS
     if weights.exists() and not checkpoint.exists():
         raise IrsrError(f"{weights} would be overwritten: choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
-    done = resume(checkpoint, model, network, optimiser, run) if checkpoint.exists() else 0
+    done = resume(checkpoint, run, network, optimiser) if checkpoint.exists() else 0
 
     saved_at = time.monotonic()
     with tqdm(desc="training", initial=done, total=recipe.steps, mininterval=1) as progress:
@@ -57,24 +59,23 @@ def train(
                 torch.from_numpy(array).to(target, memory_format=torch.channels_last)
                 for array in patches.batch(step)
             )
-            loss = relative_l1(network(inputs), *wanted)
+            loss = loss_of(network.outputs(inputs), wanted, step / recipe.steps)
             optimiser.zero_grad()
             loss.backward()  # type: ignore[no-untyped-call]
             if not torch.nn.utils.clip_grad_norm_(
                 network.parameters(), _LARGEST_GRADIENT
             ).isfinite():
                 raise IrsrError(f"training diverged at step {step}: try a lower --learning-rate")
-            optimiser.param_groups[0]["lr"] = peak_rate * schedule(step, recipe.steps)
+            optimiser.param_groups[0]["lr"] = recipe.learning_rate * schedule(step, recipe.steps)
             optimiser.step()
 
             progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
             progress.update()
             if time.monotonic() - saved_at >= checkpoint_seconds or step + 1 == recipe.steps:
-                state = {**run, "steps_done": step + 1}
-                save_checkpoint(checkpoint, model, network, optimiser, state)
+                save_checkpoint(checkpoint, snapshot(run, network, step + 1), network, optimiser)
                 saved_at = time.monotonic()
 
-    Weights(model, scale, network.state_dict(), {**run, "steps_done": recipe.steps}).save(weights)
+    snapshot(run, network, recipe.steps).save(weights)
     return weights
 
 

@@ -1,112 +1,77 @@
-"""Training batches: random patches of real and generated frames, pooled and prepared."""
+"""Training batches. Each depends only on the recipe, the data and its step, so a run can resume."""
 
 from __future__ import annotations
 
 import functools
-import zlib
-from collections.abc import Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 from tqdm import tqdm
 
-from irsr.evaluation.scenes import clutter
-from irsr.evaluation.sources import find_sources, read_measurements
-from irsr.runtime.arrays import Frame, average_pool, less_level
+from irsr.evaluation.proba_v import find_scenes, read_scene
+from irsr.runtime.arrays import Frame, Tensor, average_pool
 from irsr.runtime.contract import Contract
-from irsr.runtime.errors import FrameError, IrsrError
+from irsr.runtime.errors import IrsrError
 from irsr.runtime.stages import host_stages
 from irsr.runtime.stages.protocol import Example
+from irsr.training.crops import Crops, summarise
 from irsr.training.recipe import Recipe
+from irsr.training.synthetic_bursts import troubled_burst
 
-_ZOOM_CHANCE, _ZOOM_RANGE = 0.5, (1.2, 2.4)
-_IDEAL_FRACTION = 0.25  # of the generated patches
-_GENERATED_SCENES = 2000  # of each kind
-_ATTEMPTS = 1000
+_SMALLEST_BURST = 64  # pixels a side, for the flow
+_BURSTS_IN_HAND = 256
 
 
 class Patches:
-    """A batch depends only on the recipe, the frames and its step, so a resumed run is the same."""
-
     def __init__(self, folder: Path, contract: Contract, recipe: Recipe) -> None:
         if recipe.patch % contract.grid:
             raise IrsrError(f"this model needs a patch size that is a multiple of {contract.grid}")
-        self._recipe, self._scale, self._stages = recipe, contract.scale, host_stages(contract)
-        self._side = recipe.patch * contract.scale
-        sources = find_sources(folder)
-        if unknown := set(recipe.shares) - set(sources):
-            raise IrsrError(f"{folder} has no source {min(unknown)!r}, only {', '.join(sources)}")
-        shares = {name: recipe.shares.get(name, 1.0) for name in sources}
-        self._frames = {name: self._load(name, sources[name]) for name in sources if shares[name]}
-        if not self._frames:
-            raise IrsrError("every source has a share of 0")
-        self._chances = np.array([shares[name] for name in self._frames]) / sum(shares.values())
-        self._scene = functools.cache(self._generate)
+        self._recipe, self._contract, self._stages = recipe, contract, host_stages(contract)
+        # Preparing a burst costs as much as a step, so each is larger than a patch, and is reused.
+        self._side = max(2 * recipe.patch, _SMALLEST_BURST) if contract.is_burst else recipe.patch
+        self._burst = functools.lru_cache(2 * _BURSTS_IN_HAND)(self._new_burst)
+        scenes = find_scenes(folder) if contract.is_burst else []
+        if scenes and contract.any_frames:
+            raise IrsrError("this model trains on thermal frames, not on PROBA-V scenes")
+        progress = tqdm(scenes, "reading", unit="scene", disable=None if scenes else True)
+        self._scenes = [read_scene(scene, contract) for scene in progress]
+        if not scenes:
+            self._crops = Crops(folder, recipe, self._side * contract.scale, contract.scale)
+        elif recipe.patch > min(min(burst.shape[1:]) for burst, _ in self._scenes):
+            raise IrsrError("the scenes are smaller than a patch: choose a smaller --patch")
 
     def summary(self) -> dict[str, dict[str, int]]:
-        """Enough about the frames to tell whether a run is being resumed on the same ones."""
-        return {
-            name: {"frames": len(frames), "crc32": _checksum(frames)}
-            for name, frames in self._frames.items()
-        }
+        if self._scenes:
+            return {"scenes": summarise([burst for burst, _ in self._scenes])}
+        return self._crops.summary()
 
-    def batch(self, step: int) -> Example:
+    def batch(self, step: int) -> list[Tensor]:
+        """The fields of an `Example`, for a whole batch."""
         rng = np.random.default_rng([self._recipe.seed, step])
-        examples = [self._example(rng) for _ in range(self._recipe.batch)]
-        return Example(*map(np.concatenate, zip(*examples)))
+        examples = [self._example(step, rng) for _ in range(self._recipe.batch)]
+        return [np.concatenate(field) for field in zip(*examples) if field[0] is not None]
 
-    def _load(self, name: str, paths: list[Path]) -> list[Frame]:
-        progress = tqdm(paths, f"reading {name}", unit="file", disable=None, leave=False)
-        frames = []
-        for path in progress:
-            for frame in read_measurements(path):
-                if min(frame.shape) < self._side:
-                    raise FrameError(
-                        f"{path} is smaller than the {self._side} pixels a side "
-                        "that a patch takes: choose a smaller --patch"
-                    )
-                frames.append(frame)
-        return frames
+    def _example(self, step: int, rng: np.random.Generator) -> Example:
+        if not self._contract.is_burst:
+            truth = self._crops.draw(rng)
+            return self._stages.example(average_pool(truth, self._contract.scale), truth, rng)
+        in_hand = min(_BURSTS_IN_HAND, self._recipe.steps // 4 + 1)
+        (rows, columns), example = self._burst(step + int(rng.integers(in_hand)))
+        patch = self._recipe.patch
+        top, left = (2 * int(rng.integers((side - patch) // 2 + 1)) for side in (rows, columns))
 
-    def _generate(self, index: int, ideal: bool) -> Frame:
-        rng = np.random.default_rng([self._recipe.seed, index, ideal, 1])
-        return clutter(rng, 2 * self._side, 2 * self._side, ideal=ideal)
+        def window(tensor: Tensor) -> Tensor:
+            y, x, side = (each * tensor.shape[-1] // columns for each in (top, left, patch))
+            return tensor[..., y : y + side, x : x + side]
 
-    def _example(self, rng: np.random.Generator) -> Example:
-        for _ in range(_ATTEMPTS):
-            truth = _turned(self._draw(rng), rng)
-            low = average_pool(truth, self._scale)
-            if np.ptp(low) > 0:  # false for missing data too; a flat patch teaches nothing
-                return self._stages.example(low, truth, rng)
-        raise FrameError("the frames are flat, or so full of missing data that no patch fits")
+        return Example(*(window(tensor) for tensor in example if tensor is not None))
 
-    def _draw(self, rng: np.random.Generator) -> Frame:
-        if rng.random() < self._recipe.generated:
-            # A short run would spend its time making scenes that it sees once.
-            index = int(rng.integers(min(_GENERATED_SCENES, self._recipe.steps // 5 + 20)))
-            return _crop(self._scene(index, rng.random() < _IDEAL_FRACTION), self._side, rng)
-        frames = list(self._frames.values())[rng.choice(len(self._chances), p=self._chances)]
-        frame = frames[rng.integers(len(frames))]
-        # Shrinking a wider crop imitates a sharper lens, and averages JPEG's artefacts away.
-        zoom = rng.uniform(*_ZOOM_RANGE) if rng.random() < _ZOOM_CHANCE else 1
-        crop = _crop(frame, min(round(zoom * self._side), *frame.shape), rng)
-        return cv2.resize(crop, (self._side, self._side), interpolation=cv2.INTER_AREA)
-
-
-def _crop(frame: Frame, side: int, rng: np.random.Generator) -> Frame:
-    """A float32 square with its level taken out."""
-    top, left = (rng.integers(length - side + 1) for length in frame.shape)
-    crop = frame[top : top + side, left : left + side]
-    return less_level(crop, float(crop[0, 0]))
-
-
-def _turned(patch: Frame, rng: np.random.Generator) -> Frame:
-    """One of the eight flips and turns, white-hot or black-hot."""
-    down, across, transposed, polarity = rng.choice([-1, 1], 4).tolist()
-    flipped = patch[::down, ::across]
-    return np.ascontiguousarray(polarity * (flipped.T if transposed < 0 else flipped))
-
-
-def _checksum(frames: Sequence[Frame]) -> int:
-    return functools.reduce(lambda crc, frame: zlib.crc32(frame.tobytes(), crc), frames, 0)
+    def _new_burst(self, number: int) -> tuple[tuple[int, ...], Example]:
+        rng = np.random.default_rng([self._recipe.seed, number, 2])
+        burst: Frame
+        if self._scenes:
+            burst, truth = self._scenes[rng.integers(len(self._scenes))]
+        else:
+            truth = self._crops.draw(rng)
+            burst = troubled_burst(truth, self._contract, rng)
+        return burst.shape[1:], self._stages.example(burst, truth, rng)

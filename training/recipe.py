@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
+from irsr.models.registry import find_model
 from irsr.runtime.errors import IrsrError
 
 
@@ -13,20 +15,22 @@ class Recipe:
     batch: int = 16
     #: The side of a training patch, in input pixels.
     patch: int = 48
-    #: The peak, before the cosine decay. None takes the model's own.
-    learning_rate: float | None = None
+    #: The peak, before the cosine decay.
+    learning_rate: float = 4e-3
     seed: int = 0
     #: The fraction of patches that come from generated scenes.
     generated: float = 0.5
     #: How often each source folder is drawn from, relative to the others. Unnamed ones have 1.
     shares: dict[str, float] = field(default_factory=dict)
 
+    @classmethod
+    def for_model(cls, model: str, **changes: Any) -> Recipe:
+        return cls(**{**find_model(model).recipe, **changes})
+
     def __post_init__(self) -> None:
         if min(self.steps, self.batch, self.patch) < 1:
             raise IrsrError("steps, batch and patch must be positive")
-        if self.learning_rate is not None and not 0 < self.learning_rate < 1:
-            raise IrsrError("the learning rate must be between 0 and 1")
-        if not 0 <= self.generated <= 1:
-            raise IrsrError("the fraction of generated scenes must be between 0 and 1")
+        if not 0 < self.learning_rate < 1 or not 0 <= self.generated <= 1:
+            raise IrsrError("the learning rate and the generated fraction must be between 0 and 1")
         if self.seed < 0 or not all(0 <= share < float("inf") for share in self.shares.values()):
             raise IrsrError("the seed and the shares cannot be negative")

@@ -95,7 +95,7 @@ def audit(
     if path.suffix.lower() != ".onnx":
         bundle = Bundle.load(path)
         contract, tile = bundle.manifest.contract, bundle.manifest.padded_size
-        inputs = Samples.load(folder, contract.scale).graph_inputs(contract, tile)
+        inputs = Samples.load(folder, contract).graph_inputs(contract, tile)
         with Toolkit(timeout) as toolkit:
             report = recompile(toolkit, bundle).report
         return examine(
@@ -108,22 +108,22 @@ def audit(
         own = (picture_size(shape) for shape in shapes if len(shape) == 4)
         graph = at_size(graph, graph_size(size) or next(own, None) or DEFAULT_SIZE)
     simplify(graph)
-    inputs = _inputs_for(graph, Samples.load(folder, 2), input_range)
+    inputs = _inputs_for(graph, folder, input_range)
     with Toolkit(timeout) as toolkit:
         options = compiler_options(precision)
         report = toolkit.compile(graph.serialised(), inputs * (precision == "int8"), options).report
     return examine(Subject(graph, report, inputs))
 
 
-def _inputs_for(graph: Graph, samples: Samples, span: tuple[float, float]) -> list[list[Tensor]]:
+def _inputs_for(graph: Graph, folder: Path | None, span: tuple[float, float]) -> list[list[Tensor]]:
     """Frames for each input that could be a picture, and noise for any other."""
-    rng = np.random.default_rng(0)
+    contract = Contract(2, StageSpec("unit-range", 1, {"input_range": span}))
+    samples, rng = Samples.load(folder, contract), np.random.default_rng(0)
     columns = []
     for shape in map(graph.shape, graph.inputs):
         if len(shape) != 4:
             columns.append([rng.uniform(*span, shape).astype(np.float32) for _ in range(4)])
             continue
-        contract = Contract(2, StageSpec("unit-range", 1, {"input_range": span}))
         pictures = samples.graph_inputs(contract, picture_size(shape) or DEFAULT_SIZE)
         planes = [p[0, 0, ..., None] if is_channels_last(shape) else p[0] for (p,) in pictures]
         columns.append([np.ascontiguousarray(np.broadcast_to(plane, shape)) for plane in planes])

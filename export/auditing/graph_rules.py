@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from itertools import accumulate
 
 import numpy as np
 
@@ -11,12 +12,13 @@ from irsr.export.auditing.finding import Finding, Subject
 from irsr.export.graph import Graph, Node, attribute, label
 from irsr.export.passes import fuse
 from irsr.export.passes.alignment import MULTIPLE
+from irsr.runtime.arrays import Tensor
 from irsr.runtime.contract import round_up
 
 _FP16_MAX = float(np.finfo(np.float16).max)
 _MOST_HEADS, _LONGEST_SEQUENCE = 2, 256
 _RESHAPING = ("Reshape", "Transpose", "Split", "Slice", "Gather", "Squeeze", "Mul", "Div")
-_PROBED_BYTES = 1 << 28  # of feature maps held at once
+_HELD_BYTES, _PROBED_BYTES = 1 << 28, 1 << 32  # of feature maps: at once, and over all samples
 
 
 def unfused_operators(subject: Subject) -> Iterator[Finding]:
@@ -31,10 +33,10 @@ def unfused_operators(subject: Subject) -> Iterator[Finding]:
 
 def unaligned_channels(subject: Subject) -> Iterator[Finding]:
     graph = subject.graph
+    inner = {node.output[0] for node in graph.ancestors([c.input[0] for c in graph.nodes("Conv")])}
     for node in graph.nodes("Conv"):
         width = (*graph.shape(node.output[0]), 0, 0)[1]
-        feeds_another = any(node in graph.ancestors(each.input[0]) for each in graph.nodes("Conv"))
-        if width % MULTIPLE and feeds_another:
+        if width % MULTIPLE and node.output[0] in inner:
             yield Finding(
                 "warning",
                 "channel-alignment",
@@ -114,15 +116,10 @@ def fp16_overflows(subject: Subject) -> Iterator[Finding]:
     graph = subject.graph
     if all(layer.precision == "int8" for layer in subject.report.computing_layers):
         return
-    for sample in subject.samples:
-        given = dict(zip(graph.inputs, sample))
-        peaks = {name: float(np.abs(value).max()) for name, value in given.items()}
-        for names in _in_batches(graph):
-            values = graph.evaluate(names, given)
-            peaks.update(
-                (n, float(max(v.max(), -v.min()))) for n, v in zip(names, values) if v.size
-            )
-        for name, peak in peaks.items():
+    one_run = 1 + sum(_bytes(graph, name) for name in _feature_maps(graph))
+    samples = max(1, _PROBED_BYTES // one_run)
+    for sample in subject.samples[:samples]:
+        for name, peak in _peaks(graph, dict(zip(graph.inputs, sample))):
             if not peak <= _FP16_MAX:
                 node = graph.producer(name)
                 yield Finding(
@@ -136,12 +133,24 @@ def fp16_overflows(subject: Subject) -> Iterator[Finding]:
                 return
 
 
-def _in_batches(graph: Graph) -> Iterator[list[str]]:
-    batch: list[str] = []
-    for name in (name for node in graph.nodes() for name in node.output if graph.is_float(name)):
-        batch.append(name)
-        if sum(4 * math.prod(graph.shape(each)) for each in batch) > _PROBED_BYTES:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
+def _peaks(graph: Graph, live: dict[str, Tensor]) -> Iterator[tuple[str, float]]:
+    """Each feature map's largest magnitude. The graph runs a stretch at a time, to bound memory."""
+    yield from ((name, float(np.abs(value).max())) for name, value in live.items())
+    waiting = _feature_maps(graph)
+    while waiting:
+        totals = accumulate(_bytes(graph, name) for name in waiting)
+        count = max(1, sum(total <= _HELD_BYTES for total in totals))
+        names, waiting = waiting[:count], waiting[count:]
+        for name, value in zip(names, graph.evaluate(names, live)):
+            yield name, float(np.maximum(value.max(initial=0), -value.min(initial=0)))
+            live[name] = value
+        needed = graph.needs(waiting, known=live)
+        live = {name: value for name, value in live.items() if name in needed}
+
+
+def _feature_maps(graph: Graph) -> list[str]:
+    return [name for node in graph.nodes() for name in node.output if graph.is_float(name)]
+
+
+def _bytes(graph: Graph, name: str) -> int:
+    return 4 * math.prod(graph.shape(name))

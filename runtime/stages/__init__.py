@@ -6,6 +6,8 @@ from collections.abc import Callable
 
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import BundleError
+from irsr.runtime.stages.frame_stack import FrameStack
+from irsr.runtime.stages.fused_samples import FusedSamples
 from irsr.runtime.stages.packed_detail import PackedDetail
 from irsr.runtime.stages.protocol import HostStages
 from irsr.runtime.stages.unit_range import UnitRange
@@ -13,6 +15,8 @@ from irsr.runtime.stages.unit_range import UnitRange
 _STAGES: dict[tuple[str, int], Callable[..., HostStages]] = {
     ("packed-detail", 1): PackedDetail,
     ("unit-range", 1): UnitRange,
+    ("frame-stack", 1): FrameStack,
+    ("fused-samples", 1): FusedSamples,
 }
 
 

@@ -24,11 +24,9 @@ from irsr.runtime.arrays import (
     resize,
     unpack,
 )
+from irsr.runtime.stages.contrast import high_pass, level, local_contrast
 from irsr.runtime.stages.protocol import Example, Prepared
 
-_HIGH_PASS = np.array([[-1, -1, -1], [-1, 8, -1], [-1, -1, -1]], np.float32) / 9
-_NEIGHBOURS = np.ones((3, 3), np.uint8)
-_SMALLEST_CONTRAST = np.float32(1e-30)  # only there to keep 0 / 0 out of flat regions
 # The types that float32 holds exactly, and that OpenCV rounds and saturates in one pass.
 _OPENCV_DEPTHS = {
     "uint8": cv2.CV_8U,
@@ -52,39 +50,28 @@ class PackedDetail:
     contrast_cell: int = 8
 
     def prepare(self, frame: Frame) -> Prepared:
-        centred = less_level(frame, _level(frame))
-        high_pass = cv2.filter2D(centred, -1, _HIGH_PASS, borderType=cv2.BORDER_REPLICATE)
-        contrast = self._local_contrast(high_pass)
-        packed = pack(high_pass, self.packing)
+        centred = less_level(frame, level(frame))
+        detail = high_pass(centred)
+        contrast = local_contrast(detail, self.contrast_cell, self.packing)
+        packed = pack(detail, self.packing)
         packed /= contrast
         return Prepared([packed], _Context(frame, centred, contrast))
 
-    def finish(self, outputs: list[Tensor], prepared: Prepared) -> Frame:
+    def finish(self, outputs: list[Tensor], prepared: Prepared) -> list[Frame]:
         context = prepared.context
         fine = unpack(outputs[0] * context.contrast, self.packing * self.scale)
         cv2.add(fine, resize(context.centred, self.scale), fine)
-        return self._recentred(fine, context.frame)
+        return [self._recentred(fine, context.frame)]
 
     def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
         prepared = self.prepare(frame)
         context = prepared.context
         base = self._recentred(resize(context.centred, self.scale), context.centred)
-        detail = pack(less_level(truth, _level(frame)) - base, self.packing * self.scale)
+        detail = pack(less_level(truth, level(frame)) - base, self.packing * self.scale)
         base_error = max(float(detail.std(dtype=np.float64)), 1e-4 * float(context.contrast.max()))
         # Bounded below, because a frame can be flat where its truth is not.
         contrast = np.maximum(context.contrast, 1e-4 * base_error)[None, None]
         return Example(prepared.inputs[0], detail / contrast, contrast / base_error)
-
-    def _local_contrast(self, high_pass: Frame) -> Frame:
-        """A smooth envelope of the magnitude, one value for each packed pixel.
-
-        It is level around the strongest edge nearby, so that edge's profile is not distorted.
-        """
-        cell = self.contrast_cell
-        strips = np.abs(high_pass).reshape(-1, cell, high_pass.shape[1]).max(axis=1)
-        peaks = cv2.dilate(strips, np.ones((1, cell), np.uint8), anchor=(0, 0))[:, ::cell]
-        envelope = cv2.blur(cv2.dilate(peaks, _NEIGHBOURS), (3, 3), borderType=cv2.BORDER_REPLICATE)
-        return resize(np.maximum(envelope, _SMALLEST_CONTRAST), cell // self.packing)
 
     def _recentred(self, fine: Frame, frame: Frame) -> Frame:
         """Shift each block of `fine` to average to its pixel of `frame`, in `frame`'s type."""
@@ -100,9 +87,3 @@ class PackedDetail:
         for row in range(scale):
             cv2.add(blocks[:, row], shift, result[:, row], dtype=depth)
         return result.reshape(fine.shape)
-
-
-def _level(frame: Frame) -> float:
-    """A typical pixel's own value: taking it away is exact, and spares float32's precision."""
-    sample = np.sort(frame[:: max(1, frame.shape[0] // 8), :: max(1, frame.shape[1] // 8)], None)
-    return float(sample[sample.size // 2])

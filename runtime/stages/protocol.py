@@ -28,14 +28,20 @@ class Example(NamedTuple):
     input: Tensor
     target: Tensor
     weight: Tensor
+    #: Whatever else of `finish` the loss has to know.
+    extra: Tensor | None = None
 
 
 class HostStages(Protocol):
-    """The work on either side of the graph. Frames arrive padded, and hold only finite values."""
+    """The work on either side of the graph.
+
+    Frames arrive padded, and hold only finite values. A burst is frames x rows x columns.
+    """
 
     def prepare(self, frame: Frame) -> Prepared: ...
 
-    def finish(self, outputs: list[Tensor], prepared: Prepared) -> Frame: ...
+    def finish(self, outputs: list[Tensor], prepared: Prepared) -> list[Frame]:
+        """The image, and for a burst its standard deviation as float32, in the frame's units."""
 
     def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
         """What the graph should return for the patch `frame`, for `finish` to give `truth`."""

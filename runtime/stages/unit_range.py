@@ -46,7 +46,7 @@ class UnitRange:
             return self._mapped(frame, 0.0, 255.0)
         return self._mapped(frame, float(frame.min()), float(frame.max()))
 
-    def finish(self, outputs: list[Tensor], prepared: Prepared) -> Frame:
+    def finish(self, outputs: list[Tensor], prepared: Prepared) -> list[Frame]:
         context = prepared.context
         planes = self.unshuffled(outputs[0])
         if self.skip:
@@ -57,7 +57,7 @@ class UnitRange:
         grey = planes[0] if len(planes) == 1 else np.mean(planes, axis=0)
         values = np.multiply(grey, context.gain, dtype=exact_float(context.frame))
         values += context.offset
-        return cast_like(values, context.frame)
+        return [cast_like(values, context.frame)]
 
     def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
         # The rest of a real frame would have set the range, and left this patch less contrast.

@@ -12,8 +12,7 @@ import pytest
 from irsr.runtime import DEFAULT_BUNDLE
 from irsr.runtime.bundle import RKNN_ENTRY
 from irsr.runtime.images import read_frames, write_frames
-from irsr.runtime.selftest import self_test_frame
-from irsr.runtime.stages import host_stages
+from irsr.runtime.selftest import self_test_inputs
 from tests.board.conftest import script
 from tests.conftest import needs
 from tests.frames import scene
@@ -91,7 +90,7 @@ def test_rockchips_own_package_understands_the_stand_in(
     shutil.copy(arm_npu.library, arm_root / "usr/lib")
     write_tree(arm_root, BARE)
 
-    (tensor,) = host_stages(shipped.manifest.contract).prepare(self_test_frame(shipped)).inputs
+    (tensor,) = self_test_inputs(shipped)
     np.save(tmp_path / "input.npy", np.ascontiguousarray(tensor.transpose(0, 2, 3, 1)))
     (tmp_path / "model.rknn").write_bytes(shipped.entries[RKNN_ENTRY])
     command = [arm_python(tmp_path / "python3", arm_root), "-c", WITH_ROCKCHIPS_PACKAGE]

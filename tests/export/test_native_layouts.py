@@ -7,8 +7,7 @@ import pytest
 
 from irsr.export import build
 from irsr.runtime.backends import open_backend
-from irsr.runtime.selftest import self_test, self_test_frame
-from irsr.runtime.stages import host_stages
+from irsr.runtime.selftest import self_test, self_test_inputs
 from tests.export.graphs import export, small_upscaler
 
 
@@ -21,7 +20,7 @@ def test_the_npu_matches_onnxruntime(npu, tmp_path, model, precision):
         )
     else:  # 40 packed pixels a row, which INT8 pads to 48
         bundle = build(model, size="80x60", precision=precision)
-    inputs = host_stages(bundle.manifest.contract).prepare(self_test_frame(bundle)).inputs
+    inputs = self_test_inputs(bundle)
     (expected,) = open_backend(bundle, "onnx").run(inputs)
     with closing(open_backend(npu.register(bundle), "npu")) as backend:
         (actual,) = backend.run(inputs)

@@ -7,6 +7,7 @@ import pytest
 
 from irsr.evaluation.metrics import psnr, ssim
 from irsr.evaluation.scoring import bicubic, score_frame
+from irsr.runtime.contract import Contract
 from irsr.runtime.images import write_frames
 from tests.frames import scene
 
@@ -30,7 +31,9 @@ def test_ssim_of_one_window_follows_the_definition():
 
 
 def test_bicubic_gains_nothing_over_itself():
-    assert score_frame(lambda low: bicubic(low, 3), 3, scene(161, 121)).gain_db == 0
+    assert (
+        score_frame(lambda low: [bicubic(low, 3)], Contract(3, None), scene(161, 121)).gain_db == 0
+    )
 
 
 def test_eval_scores_each_source(irsr, tmp_path):

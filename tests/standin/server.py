@@ -14,8 +14,7 @@ import numpy as np
 
 from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.bundle import ONNX_ENTRY, RKNN_ENTRY
-from irsr.runtime.selftest import self_test_frame
-from irsr.runtime.stages import host_stages
+from irsr.runtime.selftest import self_test_inputs
 
 FLOAT16, INT8 = 1, 2
 
@@ -67,7 +66,7 @@ class Model:
             bundle.entries[RKNN_ENTRY],
             OnnxBackend(bundle.entries[ONNX_ENTRY]),
         )
-        inputs = host_stages(bundle.manifest.contract).prepare(self_test_frame(bundle)).inputs
+        inputs = self_test_inputs(bundle)
         outputs = self.backend.run(inputs)
         self.input_shapes, self.counts = [x.shape for x in inputs], (len(inputs), len(outputs))
         self.description = b"".join(

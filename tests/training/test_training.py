@@ -98,7 +98,7 @@ def test_finishing_the_target_gives_the_truth():
     low, truth = degrade(scene(128, 96), 2)
     example = stages.example(low, truth, np.random.default_rng(0))
     assert np.allclose(
-        stages.finish([example.target], stages.prepare(low)), truth, rtol=0, atol=0.01
+        stages.finish([example.target], stages.prepare(low))[0], truth, rtol=0, atol=0.01
     )
     assert np.sqrt(np.mean((example.weight * example.target) ** 2)) == pytest.approx(1, rel=1e-3)
 

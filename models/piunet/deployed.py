@@ -1,0 +1,181 @@
+"""PIUnet's blocks in forms that stay on the NPU, for one burst. Each equals its training form."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+if TYPE_CHECKING:
+    from irsr.models.piunet import blocks
+
+#: Pixels that share one attention call. More waste arithmetic on masked pairs. Fewer need ever more
+#: NPU commands, which fill the compiled model and which no estimate prices.
+GROUP = 16
+_MASKED = -1e4
+
+
+def _convolution(kernel: Tensor, bias: Tensor | None = None) -> nn.Conv2d:
+    kernel = kernel if kernel.ndim == 4 else kernel[..., None, None]
+    outputs, inputs, side, _ = kernel.shape
+    layer = nn.Conv2d(inputs, outputs, side, padding=side // 2, bias=bias is not None)
+    layer.weight = nn.Parameter(kernel.detach().float())
+    if bias is not None:
+        layer.bias = nn.Parameter(bias.detach().float())
+    return layer
+
+
+def _padded(tensor: Tensor, *axes: int) -> Tensor:
+    """Zeros up to a whole FP16 channel group, which the NPU would store anyway."""
+    for axis in axes:
+        shape = list(tensor.shape)
+        shape[axis] = -shape[axis] % 8
+        tensor = torch.cat([tensor, tensor.new_zeros(shape)], axis)
+    return tensor
+
+
+def padded_width(width: int) -> int:
+    return len(_padded(torch.zeros(width), 0))
+
+
+def widened(layer: nn.Conv2d, axis: int) -> nn.Conv2d:
+    """With zeros for the padding of its outputs (axis 0) or of its inputs (axis 1)."""
+    assert layer.bias is not None
+    return _convolution(_padded(layer.weight, axis), layer.bias if axis else _padded(layer.bias, 0))
+
+
+def _split_norm(norm: nn.Module) -> tuple[Tensor, Tensor]:
+    """The factor and shift that can fold into the convolution before: none, for a GroupNorm."""
+    if not isinstance(norm, nn.BatchNorm2d):
+        return torch.ones_like(norm.weight), torch.zeros_like(norm.bias)
+    assert norm.running_mean is not None and norm.running_var is not None
+    factor = norm.weight / (norm.running_var + norm.eps).sqrt()
+    return factor, norm.bias - factor * norm.running_mean
+
+
+class Unit(nn.Module):
+    """With x the features after the first norm, and s and t the second norm's factor and shift:
+
+        scores = (Wq x_i + bq) . (Wk x_j + bk) = (Wk' Wq x_i + Wk' bq) . x_j + a constant in j
+        output = s (x + Wo (Wv sum(p x_j) + bv) + bo) + t
+
+    So the features are their own keys and values, and are transposed once each way.
+    """
+
+    def __init__(self, unit: blocks.Unit) -> None:
+        super().__init__()
+        convolution, attention = unit.convolution, unit.attention
+        assert convolution.bias is not None
+        self.frames, self.activate = unit.frames, unit.activate
+        self.sharpness = attention.embed_dim**-0.5
+
+        factor, shift = _split_norm(unit.first_norm)
+        kernel = factor[:, None, None, None] * convolution.weight
+        kernel = _padded(kernel, 0) if unit.reads_frames else _padded(kernel, 0, 1)
+        self.convolution = _convolution(kernel, _padded(factor * convolution.bias + shift, 0))
+
+        (wq, wk, wv), (bq, _, bv) = (
+            attention.in_proj_weight.chunk(3),
+            attention.in_proj_bias.chunk(3),
+        )
+        wo, bo = attention.out_proj.weight, attention.out_proj.bias
+        factor, shift = _split_norm(unit.second_norm)
+        self.query = _convolution(_padded(wk.T @ wq, 0, 1), _padded(wk.T @ bq, 0))
+        self.value = _convolution(
+            _padded(factor[:, None] * (wo @ wv), 0, 1), _padded(factor * (wo @ bv + bo) + shift, 0)
+        )
+        self.skip = _convolution(_padded(factor.diag(), 0, 1))
+        self.first_norm, self.second_norm = (
+            GroupNorm(norm, unit.frames) if isinstance(norm, nn.GroupNorm) else nn.Identity()
+            for norm in (unit.first_norm, unit.second_norm)
+        )
+        pixel = torch.arange(unit.frames * GROUP) % GROUP
+        self.register_buffer("mask", torch.where(pixel[:, None] == pixel, 0, _MASKED)[None, None])
+
+    def forward(self, features: Tensor) -> Tensor:
+        features = functional.leaky_relu(self.first_norm(self.convolution(features)))
+        frames, width, rows, columns = map(int, features.shape)
+        groups = features.reshape(frames, width, -1, GROUP).permute(2, 1, 0, 3)
+        # Projected before it is flattened: on a single row, the compiler adds two more transposes.
+        queries = self.query(groups).reshape(-1, width, 1, frames * GROUP).permute(0, 2, 3, 1)
+        tokens = groups.reshape(-1, width, 1, frames * GROUP)
+        scores = queries @ tokens.permute(0, 2, 1, 3) * self.sharpness + self.mask
+        attended = (scores.softmax(-1) @ tokens.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+        attended = attended.reshape(-1, width, frames, GROUP).permute(2, 1, 0, 3)
+        attended = attended.reshape(frames, width, rows, columns)
+        features = self.second_norm(self.value(attended) + self.skip(features))
+        return functional.leaky_relu(features) if self.activate else features
+
+
+class FrameMean(nn.Module):
+    """A mean over the batch axis would go to the CPU, so the frames become channels."""
+
+    def __init__(self, width: int, frames: int, mix: Tensor | None = None) -> None:
+        """`mix` is a matrix to apply to the mean."""
+        super().__init__()
+        mix = torch.eye(width) if mix is None else mix
+        self.convolution = _convolution(mix.repeat(1, frames) / frames)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.convolution(features.reshape(1, -1, *map(int, features.shape[2:])))
+
+
+class GroupNorm(nn.Module):
+    """From means and convolutions: the compiler's own norm layer is wrong on some boards."""
+
+    def __init__(self, norm: nn.GroupNorm, frames: int) -> None:
+        super().__init__()
+        width = padded_width(norm.num_channels)
+        spare, size = width - norm.num_channels, norm.num_channels // norm.num_groups
+        blocks = [torch.full((size, size), 1 / size)] * norm.num_groups
+        self.mean = FrameMean(
+            width, frames, functional.pad(torch.block_diag(*blocks), (0, spare) * 2)
+        )  # type: ignore[no-untyped-call]
+        self.eps = norm.eps
+        for name, values in (("factor", norm.weight), ("shift", norm.bias)):
+            self.register_buffer(
+                name, functional.pad(values.detach(), (0, spare)).reshape(1, -1, 1, 1)
+            )
+
+    def forward(self, features: Tensor) -> Tensor:
+        centred = features - self.mean(features.mean((2, 3), keepdim=True))
+        variance = self.mean((centred * centred).mean((2, 3), keepdim=True))
+        return centred / (variance + self.eps).sqrt() * self.factor + self.shift
+
+
+class Tern(nn.Module):
+    """The filter as 25 shifted products. A kernel made at run time would be quicker, but only a
+    board could show that it works. The frames are pooled before each shift, so little is moved.
+    """
+
+    def __init__(self, tern: blocks.Tern) -> None:
+        super().__init__()
+        kernels, self.side = tern.kernels, tern.SIDE
+        assert kernels.bias is not None
+        width, weights = padded_width(kernels.in_channels), _padded(kernels.weight, 1)
+        self.unit = tern.unit.folded()
+        # Each tap's weight, on every channel.
+        self.taps = nn.ModuleList(
+            _convolution(weight.expand(width, -1, -1, -1).clone(), bias.expand(width).clone())
+            for weight, bias in zip(weights, kernels.bias)
+        )
+        self.mean = tern.mean.folded() if tern.mean else None
+
+    def forward(self, features: Tensor) -> Tensor:
+        summary = self.unit(features).mean((2, 3), keepdim=True)
+        rows, columns = map(int, features.shape[2:])
+        padded = functional.pad(features, (self.side // 2,) * 4)
+        if self.mean:
+            padded = padded.reshape(1, -1, rows + self.side - 1, columns + self.side - 1)
+        terms = []
+        for index, tap in enumerate(self.taps):
+            term = padded * tap(summary).reshape(int(padded.shape[0]), -1, 1, 1)
+            top, left = divmod(index, self.side)
+            terms.append(
+                (self.mean(term) if self.mean else term)[
+                    ..., top : top + rows, left : left + columns
+                ]
+            )
+        return sum(terms[1:], terms[0])

@@ -1,0 +1,47 @@
+"""piunet-opt: PIUnet's two virtues, order-free frames and an uncertainty, at video rate.
+
+The host registers and fuses the burst, so the network sees the same few planes however many frames
+there were, and spends nothing on alignment.
+"""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor, nn
+
+from irsr.models.blocks import LEAK, CompactConv
+from irsr.models.network import Network
+from irsr.runtime.contract import Contract, Size, StageSpec
+from irsr.runtime.registration import CELL
+from irsr.runtime.stages.fused_samples import PACKING, FusedSamples
+
+_WIDTH, _DEPTH = 32, 6
+_TRUNK_GAIN = 4.0
+
+
+class PiunetOpt(Network):
+    def __init__(self, scale: int) -> None:
+        super().__init__()
+        self.contract = Contract(
+            scale=scale,
+            stages=StageSpec("fused-samples"),
+            size_multiple=Size(CELL, CELL),
+            overlap=PACKING * (_DEPTH + 2),
+            frames=9,
+            any_frames=True,
+            mirror=False,
+        )
+        blocks = [CompactConv(FusedSamples(scale).channels, _WIDTH, gain=_TRUNK_GAIN)]
+        blocks += [CompactConv(_WIDTH, _WIDTH) for _ in range(_DEPTH)]
+        self.trunk = nn.Sequential(*(nn.Sequential(each, nn.LeakyReLU(LEAK)) for each in blocks))
+        self.details = (PACKING * scale) ** 2
+        # One convolution gives the detail, then the uncertainty of each source pixel.
+        self.tail = CompactConv(_WIDTH, self.details + PACKING**2, identity=False, gain=0.025)
+        self.typical_log_spread = nn.Parameter(torch.zeros(1))
+
+    def forward(self, planes: Tensor) -> Tensor:
+        # Only the uncertainty has a bias, so a flat region gives no detail.
+        offsets = torch.cat(
+            [planes.new_zeros(self.details), self.typical_log_spread.expand(PACKING**2)]
+        )
+        return self.tail(self.trunk(planes)) + offsets.reshape(1, -1, 1, 1)

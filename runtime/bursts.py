@@ -1,0 +1,46 @@
+"""Bursts on disk: a folder of frames, a TIFF of several pages, or a PROBA-V scene."""
+
+from __future__ import annotations
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from irsr.runtime.arrays import Frame
+from irsr.runtime.contract import Contract
+from irsr.runtime.images import find_images, read_frames
+from irsr.runtime.limits import check_burst_size
+
+_log = logging.getLogger(__name__)
+
+
+def find_bursts(folder: Path) -> list[Path]:
+    """Each folder, at any depth, that holds frames of its own."""
+    return list(dict.fromkeys(path.parent for path in find_images(folder, recursive=True)))
+
+
+def scene_frames(folder: Path) -> list[Path]:
+    """In a PROBA-V scene, the low-resolution frames. Masks and the truth lie beside them."""
+    return [path for path in find_images(folder) if path.name.startswith("LR")]
+
+
+def read_burst(source: Path, contract: Contract, *, quiet: bool = False) -> list[Frame]:
+    if not source.is_dir():
+        return read_frames(source)
+    paths, chosen = scene_frames(source) or find_images(source), "first"
+    masks = {path: path.with_name(path.name.replace("LR", "QM", 1)) for path in paths}
+    if all(mask != path and mask.exists() for path, mask in masks.items()):
+        paths.sort(key=lambda path: -np.count_nonzero(read_frames(masks[path])[0]))
+        chosen = "clearest"
+    if len(paths) > contract.frames and not contract.any_frames:
+        if not quiet:
+            _log.warning(
+                "%s: using the %s %d of %d frames", source, chosen, contract.frames, len(paths)
+            )
+        paths = paths[: contract.frames]
+    frames: list[Frame] = []
+    for path in paths:
+        frames += read_frames(path)
+        check_burst_size(max(len(paths), len(frames)), frames[0])
+    return frames

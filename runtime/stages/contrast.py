@@ -1,0 +1,34 @@
+"""Taking the level and the local contrast out of a frame, so that a graph sees about -1..1."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from irsr.runtime.arrays import Frame, resize
+
+_HIGH_PASS = np.array([[-1, -1, -1], [-1, 8, -1], [-1, -1, -1]], np.float32) / 9
+_NEIGHBOURS = np.ones((3, 3), np.uint8)
+_SMALLEST_CONTRAST = np.float32(1e-30)  # only there to keep 0 / 0 out of flat regions
+
+
+def level(frame: Frame) -> float:
+    """A typical pixel's own value: taking it away is exact, and spares float32's precision."""
+    sample = np.sort(frame[:: max(1, frame.shape[0] // 8), :: max(1, frame.shape[1] // 8)], None)
+    return float(sample[sample.size // 2])
+
+
+def high_pass(frame: Frame) -> Frame:
+    """Each pixel less the mean of the 3x3 around it."""
+    return cv2.filter2D(frame, -1, _HIGH_PASS, borderType=cv2.BORDER_REPLICATE)
+
+
+def local_contrast(detail: Frame, cell: int, packing: int) -> Frame:
+    """A smooth envelope of the magnitude, one value for each packed pixel.
+
+    It is level around the strongest edge nearby, so that edge's profile is not distorted.
+    """
+    strips = np.abs(detail).reshape(-1, cell, detail.shape[1]).max(axis=1)
+    peaks = cv2.dilate(strips, np.ones((1, cell), np.uint8), anchor=(0, 0))[:, ::cell]
+    envelope = cv2.blur(cv2.dilate(peaks, _NEIGHBOURS), (3, 3), borderType=cv2.BORDER_REPLICATE)
+    return resize(np.maximum(envelope, _SMALLEST_CONTRAST), cell // packing)

@@ -1,0 +1,165 @@
+"""Host stages that reduce a burst of any length to a few planes, for a small network to finish.
+
+Each supporting frame gives every reference pixel its nearest sample, at a known sub-pixel offset.
+Nothing is interpolated, so the aliasing that holds the fine detail survives. How the samples differ
+from the reference is averaged on the output's grid. That takes only sums, so order does not matter.
+"""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from irsr.runtime.arrays import (
+    Frame,
+    Tensor,
+    average_pool,
+    cast_like,
+    exact_float,
+    less_level,
+    pack,
+    resize,
+    unpack,
+)
+from irsr.runtime.registration import CELL, Registrar, sample, typical
+from irsr.runtime.stages.contrast import high_pass, level, local_contrast
+from irsr.runtime.stages.protocol import Example, Prepared
+
+PACKING = 2
+#: The graph's log of the spread is divided by this, to share an INT8 range with the detail.
+LOG_SPREAD_GAIN = 4.0
+#: The interval that the uncertainty is trained on, and its half-width in standard deviations.
+INTERVAL_SHARE, INTERVAL_DEVIATIONS = 0.9, 1.645
+_WINDOW = (5, 5)
+_LEAST_AGREEMENT = 0.3  # a frame that matches less of the reference's detail shows something else
+
+
+@dataclass(frozen=True)
+class _Context:
+    like: Frame
+    level: float
+    base: Frame
+    contrast: Frame
+    #: How much the frame varies around each pixel. The uncertainty is a multiple of it.
+    activity: Frame
+
+
+@dataclass(frozen=True)
+class FusedSamples:
+    scale: int
+
+    @property
+    def channels(self) -> int:
+        return 2 * PACKING**2 * (1 + self.scale**2)
+
+    def prepare(self, frame: Frame) -> Prepared:
+        zero = level(frame[0])
+        reference = less_level(frame[0], zero)
+        grid = _FineGrid(reference, self.scale)
+        for samples in _samples(reference, (less_level(f, zero) for f in _distinct(frame))):
+            grid.add(*samples)
+        correction, confidence, misfit = grid.means()
+
+        pooled = average_pool(correction, self.scale)
+        detail = high_pass(reference + pooled)
+        magnitude = np.maximum(np.abs(detail), average_pool(np.abs(correction), self.scale) / 2)
+        contrast = local_contrast(magnitude, CELL, PACKING)
+        activity = cv2.GaussianBlur(magnitude, (7, 7), 0)
+        # Every plane scales with the scene, so the quiet beside a hot object gives the graph zeros.
+        confidence *= resize(activity, self.scale)
+        coarse = [pack(plane, PACKING) for plane in (detail, misfit)]
+        fine = [pack(plane, PACKING * self.scale) for plane in (correction, confidence)]
+        tensor = np.concatenate([coarse[0], *fine, coarse[1]], axis=1)
+        tensor /= contrast
+        base = resize(reference, self.scale, cv2.INTER_CUBIC) + correction
+        context = _Context(frame, zero, base, contrast, activity)
+        return Prepared([np.clip(tensor, -2, 2, out=tensor)], context)
+
+    def finish(self, outputs: list[Tensor], prepared: Prepared) -> list[Frame]:
+        context, block = prepared.context, PACKING * self.scale
+        detail, log_spread = np.split(outputs[0], [block**2], axis=1)
+        fine = unpack(detail * context.contrast, block) + context.base
+        image = np.add(fine, context.level, dtype=exact_float(context.like))
+        spread = context.activity * np.exp(LOG_SPREAD_GAIN * unpack(log_spread, PACKING))
+        return [cast_like(image, context.like), resize(spread, self.scale)]
+
+    def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
+        prepared = self.prepare(frame)
+        context = prepared.context
+        detail = pack(less_level(truth, context.level) - context.base, PACKING * self.scale)
+        base_error = max(float(detail.std(dtype=np.float64)), 1e-4 * float(context.contrast.max()))
+        contrast = np.maximum(context.contrast, 1e-4 * base_error)[None, None]
+        activity = np.maximum(pack(context.activity, PACKING) / contrast, 1e-6)
+        return Example(prepared.inputs[0], detail / contrast, contrast / base_error, activity)
+
+
+def _distinct(burst: Frame) -> Iterator[Frame]:
+    """The supporting frames. A repeat, as during a shutter freeze, would count its noise twice."""
+    seen = {zlib.crc32(burst[0].data)}
+    for frame in burst[1:]:
+        if (checksum := zlib.crc32(frame.data)) not in seen:
+            seen.add(checksum)
+            yield frame
+
+
+def _samples(reference: Frame, frames: Iterator[Frame]) -> Iterator[tuple[Frame, ...]]:
+    """For each frame: its samples' weights, offsets, and differences from the reference."""
+    registrar, (rows, columns) = Registrar(reference), reference.shape
+    unit = np.float32(1 / (np.ptp(reference) or 1))  # keeps squares within float32
+    texture = cv2.blur(np.square(high_pass(reference) * unit), _WINDOW)
+    most_noise = 3 * typical(texture)
+    for frame in frames:
+        positions = registrar.locate(frame)
+        nearest = np.rint(positions)
+        offsets = nearest - positions
+        expected = sample(reference, registrar.grid + offsets, cv2.INTER_CUBIC)
+        difference = sample(frame, nearest, cv2.INTER_NEAREST) - expected
+        difference -= typical(difference)
+
+        # Noise and aliasing explain so much of a difference. More is a ghost in the making.
+        relative = np.clip(difference * unit, -4, 4)
+        energy = cv2.blur(np.square(relative), _WINDOW)
+        allowed = texture + (1.5 * min(typical(energy), most_noise) + 1e-12)
+        excess = (energy + 6 * np.square(cv2.blur(relative, _WINDOW))) / allowed
+        weight = cv2.erode(np.clip(2 - excess / 2, 0, 1), np.ones((3, 3), np.uint8))
+        weight[cv2.inRange(nearest, (0, 0), (columns - 1, rows - 1)) == 0] = 0  # type: ignore[call-overload]
+        if min(weight.mean(), np.vdot(weight, texture) / (texture.sum() or 1)) >= _LEAST_AGREEMENT:
+            yield weight, offsets, difference
+
+
+class _FineGrid:
+    """Weighted sums of samples, binned twice as finely as the output and then filtered once."""
+
+    def __init__(self, reference: Frame, scale: int) -> None:
+        rows, columns = reference.shape
+        self._bins, self._unit = 2 * scale, np.float32(np.ptp(reference) or 1)
+        self._sums = np.zeros((rows * self._bins, columns * self._bins, 2), np.float32)
+        self._pitch = columns * self._bins
+        self._corners = self._bins * (np.arange(rows)[:, None] * self._pitch + np.arange(columns))
+        self._count, self._total, self._squares = np.zeros((3, rows, columns), np.float32)
+
+    def add(self, weight: Frame, offsets: Frame, difference: Frame) -> None:
+        value = difference / self._unit
+        weighted = weight * value
+        bins = ((offsets + np.float32(0.5)) * np.float32(self._bins - 1e-3)).astype(np.int32)
+        # A pair of floats moves as one complex number.
+        places = self._corners + (bins[..., 1] * self._pitch + bins[..., 0])
+        pairs = cv2.merge([weight, weighted]).view(np.complex64)[..., 0]
+        np.add.at(self._sums.view(np.complex64).ravel(), places.ravel(), pairs.ravel())
+        self._count += weight
+        self._total += weighted
+        cv2.accumulateProduct(weighted, value, self._squares)
+
+    def means(self) -> tuple[Frame, Frame, Frame]:
+        """The mean difference and how well it is known, on the output's grid, and the scatter."""
+        # The two filters make a tent: each sample is shared between the output pixels around it.
+        weight, total = cv2.split(average_pool(cv2.GaussianBlur(self._sums, (3, 3), 0), 2))
+        own = np.float32(1 / self._bins**2)  # the reference's weight, with a difference of 0
+        weight += own
+        count = self._count + 1
+        scatter = np.sqrt(np.maximum(self._squares - self._total**2 / count, 0) / count)
+        return total * self._unit / weight, 1 - np.sqrt(own / weight), scatter * self._unit
