@@ -1,6 +1,6 @@
 """Regenerate every figure in docs/performance.md. Run it from the checkout's root:
 
-python -m irsr.benchmarks.figures FRAMES_DIR LAYER_TIMINGS.csv [SECTION ...]
+python -m irsr.benchmarks.figures FRAMES_DIR [options] [--only SECTION ...]
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from irsr.benchmarks import plots, reports, table5
+from irsr.benchmarks import bursts, plots, reports, table5
 from irsr.benchmarks.estimator_error import accuracy
 from irsr.benchmarks.fidelity import fidelity
 from irsr.benchmarks.peers import compare
@@ -47,6 +47,27 @@ def _peers(arguments: argparse.Namespace) -> str:
 def _sources(arguments: argparse.Namespace) -> str:
     upscaler = Upscaler(backend="onnx")
     return as_table(evaluate(upscaler.planes, upscaler.contract, arguments.frames), "pipe")
+
+
+def _piunet_opt(arguments: argparse.Namespace) -> str:
+    rows = []
+    for precision in ("int8", "fp16"):
+        milliseconds, result = bursts.piunet_opt(arguments.frames, precision)
+        score = result.overall
+        rows.append(
+            (precision, milliseconds, score.gain_db, score.worst_gain_db, score.coverage[90])
+        )
+    curves = {name: score.coverage for name, score in result.sources.items()}
+    (_IMAGES / "reliability.png").write_bytes(plots.reliability_plot(curves))
+    headers = (
+        "Precision|NPU ms (estimated)|dB over bicubic (measured)|Worst burst|In the 90% interval"
+    )
+    return _table(reversed(rows), headers, "", ".1f", "+.2f", "+.2f", ".1%")
+
+
+def _variants(arguments: argparse.Namespace) -> str:
+    rows = bursts.small_variants(arguments.training, arguments.frames)
+    return _table(rows, "Model|dB gained (measured)|Worst burst", "", "+.2f", "+.2f")
 
 
 def _table5(precision: str) -> str:
@@ -84,6 +105,9 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], str]] = {
     "fidelity": lambda arguments: _table(fidelity(arguments.frames), "Check|Measured"),
     "table5-fp16": lambda _: _table5("fp16"),
     "table5-int8": lambda _: _table5("int8"),
+    "piunet-opt": _piunet_opt,
+    "piunet": lambda arguments: _table(bursts.piunet(*arguments.piunet), "Figure|Value"),
+    "variants": _variants,
     "estimator": _estimator,
     "suites": _suites,
 }
@@ -92,10 +116,16 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], str]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("frames", type=Path, help="frames that no model was trained on")
-    parser.add_argument("timings", type=Path, help="per-layer times from boards")
-    parser.add_argument("sections", nargs="*", help=f"default: {' '.join(SECTIONS)}")
+    parser.add_argument("--timings", type=Path, help="a CSV of per-layer times from boards")
+    parser.add_argument("--training", type=Path, help="frames to train PIUnet's variants on")
+    parser.add_argument("--piunet", type=Path, nargs=2, metavar=("BUNDLE", "PROBA_V_SCENES"))
+    parser.add_argument("--only", nargs="+", choices=list(SECTIONS), metavar="SECTION")
     arguments = parser.parse_args()
-    for name in arguments.sections or SECTIONS:
+    needs = {"estimator": "timings", "variants": "training", "piunet": "piunet"}
+    for name in arguments.only or SECTIONS:
+        if name in needs and not getattr(arguments, needs[name]):
+            print(f"{name}: left as it is, for want of --{needs[name]}", file=sys.stderr)
+            continue
         text = SECTIONS[name](arguments)
         before, _, after = re.split(rf"<!-- /?{name} -->", _PAGE.read_text())
         _PAGE.write_text(f"{before}<!-- {name} -->\n{text}\n<!-- /{name} -->{after}")

@@ -14,13 +14,18 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from tabulate import tabulate
 
+    from irsr.models.network import Network
     from irsr.models.registry import MODELS
+
+    def size(network: Network) -> int:
+        return sum(each.numel() for each in network.parameters())
 
     rows = [
         {
             "model": model.name,
             "scale": scale,
-            "parameters": sum(p.numel() for p in model.create(scale).deployed().parameters()),
+            "parameters": size(model.create(scale)),
+            "deployed": size(model.create(scale).deployed()),
             "weights": "shipped" if model.shipped_weights(scale) else "none",
             "summary": model.summary,
         }

@@ -19,7 +19,7 @@ def displaced(truth: Frame, rng: np.random.Generator, shift: float, warp: float 
     """Shifted, and for each unit of `warp` turned by up to half a degree and bent by a pixel."""
     rows, columns = truth.shape
     knots = rng.uniform(-warp, warp, (2 + rows // 200, 2 + columns // 200, 2)).astype(np.float32)
-    positions = cv2.resize(knots, (columns, rows), interpolation=cv2.INTER_CUBIC)
+    positions: Frame = cv2.resize(knots, (columns, rows), interpolation=cv2.INTER_CUBIC)
     x, y = np.arange(columns), np.arange(rows)[:, None]
     turn, (dx, dy) = np.deg2rad(rng.uniform(-0.5, 0.5) * warp), rng.uniform(-shift, shift, 2)
     positions[..., 0] += (x + dx).astype("f4") - (turn * (y - rows / 2)).astype("f4")

@@ -43,7 +43,8 @@ def to_onnx(network: Network, padded_size: Size) -> onnx.ModelProto:
     shape = (contract.frames,) * contract.is_burst + (padded_size.height, padded_size.width)
     inputs = host_stages(contract).prepare(np.zeros(shape, np.float32)).inputs
     buffer = io.BytesIO()
-    with warnings.catch_warnings():
+    # With gradients on, the trace would keep every feature map.
+    with warnings.catch_warnings(), torch.no_grad():
         # It warns that sizes become constants, which is what a static graph wants.
         warnings.simplefilter("ignore")
         torch.onnx.export(

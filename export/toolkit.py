@@ -121,6 +121,8 @@ class Toolkit:
                 f"rknn-toolkit2 was stopped after {self._timeout:g} s: "
                 "try a smaller --size, or allow longer with --timeout"
             )
+        if code == -signal.SIGKILL:
+            return "rknn-toolkit2 was killed, most likely for want of memory: try a smaller --size"
         cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
         last_lines = self._read_log().strip().splitlines()[-1:]
         crash = f"rknn-toolkit2 crashed ({cause}). A bicubic Resize or a large Pad can do that."

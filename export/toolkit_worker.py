@@ -82,6 +82,9 @@ def serve(connection: Connection) -> None:
         except Exception as error:
             reply = "error", str(error).strip() or type(error).__name__
         libc.prctl(_PR_SET_PDEATHSIG, 0)
+        # The toolkit runs the whole graph and keeps every tensor. Without this, a large graph's
+        # gigabytes would stay with the process, and the simulator's would come on top.
+        libc.malloc_trim(0)
         libc.fflush(None)  # the layer table comes from native code, through C's own buffers
         connection.send(reply)
 

@@ -138,6 +138,10 @@ def check_writable(path: Path, frames: list[Frame]) -> None:
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise FrameError(f"{path}: the output's name must end in .png, .tiff or .jpg")
+    if frames[0].dtype.name in ("uint32", "uint64", "int64", "float16"):
+        raise FrameError(
+            f"{path}: {frames[0].dtype} cannot be written; use uint16, int32 or float32"
+        )
     if suffix in TIFF_SUFFIXES:
         return
     if len(frames) > 1:

@@ -51,7 +51,7 @@ class Registrar:
         """Rows x columns x (x, y): the position in `frame` of each of the reference's pixels."""
         smooth = _smoothed(frame) * np.float32(self._gain)
         coarse = self._coarse.calc(self._small, self._as_bytes(smooth), None)  # type: ignore[call-overload]
-        cells = _SHRINK * average_pool(coarse, CELL // _SHRINK)
+        cells: Frame = _SHRINK * average_pool(coarse, CELL // _SHRINK)
         cells = cv2.merge([cv2.medianBlur(plane, 5) for plane in cv2.split(cells)])
         for _ in range(_STEPS):
             cells = self._refined(
@@ -73,7 +73,7 @@ class Registrar:
 
         # Each cell votes for the flow that would fit it best, as firmly as it has edges.
         u, v = cv2.split(cells)
-        votes = cv2.merge([xx, xy, yy, xx * u + xy * v - pull_x, xy * u + yy * v - pull_y])
+        votes: Frame = cv2.merge([xx, xy, yy, xx * u + xy * v - pull_x, xy * u + yy * v - pull_y])
         votes *= trust[..., None]
         pooled = cv2.GaussianBlur(votes, (7, 7), _NEAR) + _WIDE_SHARE * cv2.blur(
             votes, (_WIDE, _WIDE)

@@ -109,8 +109,8 @@ def upscale_planes(
     inside = np.s_[: height * contract.scale, : width * contract.scale]
     planes = [np.ascontiguousarray(plane[inside]) for plane in stages.finish(outputs, prepared)]
     if masks[0] is not None:
-        for plane, marks in zip(planes, (frames[0], np.nan)):
-            restore_no_data(plane, marks, masks[0], contract.scale)
+        for index, plane in enumerate(planes):
+            restore_no_data(plane, np.nan if index else frames[0], masks[0], contract.scale)
     return planes
 
 

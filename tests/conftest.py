@@ -77,3 +77,29 @@ def npu(monkeypatch, sysroot):
     monkeypatch.setenv("IRSR_RKNN_LIBRARY", str(standin.library))
     yield standin
     standin.close()
+
+
+def random_weights(name, path, **settings):
+    """Some layers start at zero, and would hide all those before them."""
+    import torch
+
+    from irsr.models.registry import MODELS
+    from irsr.models.weights import Weights
+
+    torch.manual_seed(0)
+    network = MODELS[name].create(**settings)
+    spread = 0.1 if network.contract.is_burst else 0.01
+    for parameter in network.parameters():
+        parameter.data += spread * torch.randn_like(parameter)
+    Weights(name, network.contract.scale, network.state_dict(), {}, settings).save(path)
+    return path
+
+
+@pytest.fixture(scope="session")
+def burst_bundles(tmp_path_factory):
+    build = pytest.importorskip("irsr.export").build
+    folder = tmp_path_factory.mktemp("bursts")
+    weights = random_weights("piunet", folder / "a.safetensors", width=6, blocks=1)
+    build("piunet", folder / "piunet.irsr", size="64x64", weights=weights, frames=3)
+    build("piunet-opt", folder / "piunet-opt.irsr", size="128x96")
+    return {path.stem: path for path in folder.glob("*.irsr")}

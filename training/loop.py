@@ -61,7 +61,7 @@ def train(
             )
             loss = loss_of(network.outputs(inputs), wanted, step / recipe.steps)
             optimiser.zero_grad()
-            loss.backward()  # type: ignore[no-untyped-call]
+            loss.backward()
             if not torch.nn.utils.clip_grad_norm_(
                 network.parameters(), _LARGEST_GRADIENT
             ).isfinite():

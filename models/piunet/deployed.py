@@ -132,7 +132,7 @@ class GroupNorm(nn.Module):
         blocks = [torch.full((size, size), 1 / size)] * norm.num_groups
         self.mean = FrameMean(
             width, frames, functional.pad(torch.block_diag(*blocks), (0, spare) * 2)
-        )  # type: ignore[no-untyped-call]
+        )
         self.eps = norm.eps
         for name, values in (("factor", norm.weight), ("shift", norm.bias)):
             self.register_buffer(

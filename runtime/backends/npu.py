@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 
@@ -53,7 +54,8 @@ class NpuBackend:
                 for number, context in enumerate(contexts)
             ]
             self._idle = list(self._cores)
-            self._release = stack.pop_all()
+            # Also when it is dropped unclosed: one for each frame would use up the NPU's memory.
+            self._release = weakref.finalize(self, stack.pop_all().close)
 
     def run(self, inputs: list[Tensor]) -> list[Tensor]:
         # Converting happens outside the loan, so that another frame can have the core meanwhile.
@@ -86,7 +88,7 @@ class NpuBackend:
             self._closed = True
             self._changed.notify_all()
             self._changed.wait_for(lambda: len(self._idle) == len(self._cores))
-            self._release.close()
+            self._release()
 
     def _encoded(self, inputs: list[Tensor]) -> list[Tensor]:
         return [form.encode(tensor) for form, tensor in zip(self._cores[0].inputs, inputs)]

@@ -137,7 +137,7 @@ class _FineGrid:
     def __init__(self, reference: Frame, scale: int) -> None:
         rows, columns = reference.shape
         self._bins, self._unit = 2 * scale, np.float32(np.ptp(reference) or 1)
-        self._sums = np.zeros((rows * self._bins, columns * self._bins, 2), np.float32)
+        self._sums = np.zeros((2, rows * self._bins, columns * self._bins), np.float32)
         self._pitch = columns * self._bins
         self._corners = self._bins * (np.arange(rows)[:, None] * self._pitch + np.arange(columns))
         self._count, self._total, self._squares = np.zeros((3, rows, columns), np.float32)
@@ -146,10 +146,9 @@ class _FineGrid:
         value = difference / self._unit
         weighted = weight * value
         bins = ((offsets + np.float32(0.5)) * np.float32(self._bins - 1e-3)).astype(np.int32)
-        # A pair of floats moves as one complex number.
-        places = self._corners + (bins[..., 1] * self._pitch + bins[..., 0])
-        pairs = cv2.merge([weight, weighted]).view(np.complex64)[..., 0]
-        np.add.at(self._sums.view(np.complex64).ravel(), places.ravel(), pairs.ravel())
+        places = (self._corners + (bins[..., 1] * self._pitch + bins[..., 0])).ravel()
+        for sums, term in zip(self._sums, (weight, weighted)):
+            np.add.at(sums.ravel(), places, term.ravel())
         self._count += weight
         self._total += weighted
         cv2.accumulateProduct(weighted, value, self._squares)
@@ -157,7 +156,7 @@ class _FineGrid:
     def means(self) -> tuple[Frame, Frame, Frame]:
         """The mean difference and how well it is known, on the output's grid, and the scatter."""
         # The two filters make a tent: each sample is shared between the output pixels around it.
-        weight, total = cv2.split(average_pool(cv2.GaussianBlur(self._sums, (3, 3), 0), 2))
+        weight, total = (average_pool(cv2.GaussianBlur(sums, (3, 3), 0), 2) for sums in self._sums)
         own = np.float32(1 / self._bins**2)  # the reference's weight, with a difference of 0
         weight += own
         count = self._count + 1

@@ -13,7 +13,7 @@ import pytest
 from irsr.benchmarks.rows import LABELS
 from irsr.board import sensors
 from irsr.board.sampling import Histogram
-from irsr.runtime import DEFAULT_BUNDLE
+from irsr.runtime import DEFAULT_BUNDLE, Bundle
 from tests.board.conftest import script
 from tests.standin.sysfs import CPU, DDR, LOADED, NPU, SENSORS, write_tree
 
@@ -202,3 +202,16 @@ def test_the_histograms_percentiles(percent):
     for value in values:
         histogram.add(value)
     assert histogram.percentile(percent) == pytest.approx(np.percentile(values, percent), rel=2e-3)
+
+
+def test_burst_bundles_deploy_self_test_and_are_profiled(irsr, board, burst_bundles):
+    """`piunet` has two outputs, frames on the batch axis, and runs longer than the duration."""
+    board.npu.set(replay=1)
+    for name, delay in (("piunet-opt", 20), ("piunet", 1100)):
+        board.npu.register(Bundle.load(burst_bundles[name]))
+        board.npu.set(delay=delay)
+        row = only_row(
+            irsr("bench", burst_bundles[name], "--target=rock", "--duration=0.5", "--json")
+        )
+        assert row["npu_ms"] >= delay
+        assert row["fps_3_cores"] > 0

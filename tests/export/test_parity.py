@@ -13,31 +13,28 @@ from irsr.export import build, verify
 from irsr.export.graph import Graph
 from irsr.export.toolkit import Toolkit
 from irsr.models.registry import MODELS
-from irsr.models.weights import Weights
 from irsr.runtime import Bundle
 from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.bundle import ONNX_ENTRY
 from irsr.runtime.selftest import self_test
+from tests.conftest import random_weights
 from tests.export.graphs import attention_alone, simplified
 
 
 @pytest.fixture(scope="module", params=MODELS)
 def bundle(request, tmp_path_factory):
     model = MODELS[request.param]
-    weights = model.shipped_weights(2)
+    weights = model.shipped_weights(model.scales[0])
     if weights is None:
-        torch.manual_seed(0)
-        state = model.create(2).state_dict()
-        # Some layers start at zero, and would hide all those before them.
-        noisy = {name: value + 0.01 * torch.randn_like(value) for name, value in state.items()}
-        weights = tmp_path_factory.mktemp("weights") / "random.safetensors"
-        Weights(model.name, 2, noisy, {}).save(weights)
-    return build(model.name, size="160x120", weights=weights)
+        path = tmp_path_factory.mktemp("weights") / "random.safetensors"
+        weights = random_weights(model.name, path, width=10, blocks=1, frames=3)
+    return build(model.name, size="64x64" if model.tile else "160x120", weights=weights)
 
 
 def kernels(bundle):
     graph = Graph(onnx.load_from_string(bundle.entries[ONNX_ENTRY]))
-    return list(dict.fromkeys(node.input[1] for node in graph.nodes("Conv")))
+    convolutions = [node for node in graph.nodes("Conv") if "/taps." not in node.name]  # one layer
+    return list(dict.fromkeys(node.input[1] for node in convolutions))
 
 
 def disturbed(bundle, kernel, fraction):

@@ -116,6 +116,11 @@ def test_ctrl_c_frees_everything(irsr, npu, shipped, tmp_path):
     assert sum(npu.counter("runs", 3)) < 40
 
 
+def test_an_upscaler_that_is_dropped_frees_everything(npu, shipped):
+    Upscaler(npu.register(shipped))(scene())
+    assert released(npu)
+
+
 def test_a_closed_back_end_refuses_to_run(npu, shipped):
     backend = NpuBackend(npu.register(shipped))
     backend.close()

@@ -121,5 +121,5 @@ def test_wrong_weights_are_refused(tmp_path):
 def test_models_lists_the_registry(irsr):
     rows = json.loads(irsr("models", "--json").out)["models"]
     sizes = {row["model"]: round(row["parameters"], -2) for row in rows if row["scale"] == 2}
-    assert set(sizes) == set(MODELS)
+    assert {row["model"] for row in rows} == set(MODELS)
     assert (sizes["abpn"], sizes["ecbsr-m4c16"], sizes["quicksrnet-s"]) == (29_800, 10_100, 20_000)

@@ -1,0 +1,48 @@
+"""The burst models' figures."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from irsr.evaluation.scoring import Evaluation, evaluate
+from irsr.export import build, simulate
+from irsr.models.weights import Weights
+from irsr.runtime import Bundle, Upscaler
+from irsr.training.loop import train
+from irsr.training.recipe import Recipe
+
+VARIANTS = ("piunet-residual", "piunet-residual-v2", "piunet-fusion", "piunet-fusion-v2")
+
+
+def piunet_opt(frames: Path, precision: str) -> tuple[float, Evaluation]:
+    """Estimated milliseconds at 640x512, and the score in the simulator."""
+    with Upscaler(build("piunet-opt", size="320x256", precision=precision), simulate) as upscaler:
+        result = evaluate(upscaler.planes, upscaler.contract, frames)
+    return build("piunet-opt", precision=precision).manifest.estimate["npu_ms"], result
+
+
+def piunet(bundle_path: Path, scenes: Path) -> Iterator[tuple[str, str]]:
+    bundle = Bundle.load(bundle_path)
+    yield (
+        f"NPU time at {bundle.manifest.size}, estimated",
+        f"{bundle.manifest.estimate['npu_ms']:.0f} ms",
+    )
+    yield "NPU memory, estimated", f"{bundle.manifest.estimate['memory_mb']:.0f} MB"
+    yield "Compiled model", f"{len(bundle.entries['model.rknn']) / 1e6:.0f} MB"
+    with Upscaler(bundle, "onnx") as upscaler:
+        score = evaluate(upscaler.planes, upscaler.contract, scenes).overall
+    yield "cPSNR on onnxruntime, measured", f"{score.psnr_db:.3f} dB"
+    yield "cPSNR of bicubic of the frames' mean", f"{score.bicubic_psnr_db:.3f} dB"
+
+
+def small_variants(training: Path, frames: Path) -> Iterator[tuple[str, float, float]]:
+    """Each variant's mean and worst gain, 12 wide with one block, after 600 steps."""
+    for name in VARIANTS:
+        recipe = Recipe(steps=600, batch=4, patch=24, learning_rate=3e-3, generated=0.3)
+        with tempfile.TemporaryDirectory() as run:
+            path = train(name, training, Path(run), recipe, settings={"width": 12, "blocks": 1})
+            network = Weights.load(path).network()
+        score = evaluate(network.planes, network.contract, frames).overall
+        yield name, score.gain_db, score.worst_gain_db
