@@ -29,7 +29,6 @@ def piunet(bundle_path: Path, scenes: Path) -> Iterator[tuple[str, str]]:
         f"NPU time at {bundle.manifest.size}, estimated",
         f"{bundle.manifest.estimate['npu_ms']:.0f} ms",
     )
-    yield "NPU memory, estimated", f"{bundle.manifest.estimate['memory_mb']:.0f} MB"
     yield "Compiled model", f"{len(bundle.entries['model.rknn']) / 1e6:.0f} MB"
     with Upscaler(bundle, "onnx") as upscaler:
         score = evaluate(upscaler.planes, upscaler.contract, scenes).overall

@@ -68,7 +68,7 @@ def report(manifest: Manifest, path: Path) -> str:
             f"{path}: {manifest.model} x{manifest.contract.scale}, {manifest.size}, {precision}",
         ),
         ("passes", ", ".join(rewrites)),
-        ("left as is", "\n".join(declined)),
+        ("left as is", "\n".join(declined[:4] + ["(--json lists the rest)"] * (len(declined) > 4))),
         ("layers", f"{len(manifest.audit['layers'])}, all on the NPU"),
         ("warnings", f"{len(warnings)}: `irsr audit` explains them" if warnings else ""),
         ("estimated", str(Estimate(**manifest.estimate))),

@@ -7,16 +7,21 @@ from pathlib import Path
 
 from irsr.cli import options
 
-_SETTINGS = ("width", "blocks", "frames")
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", help="a name from `irsr models`")
     parser.add_argument("data", type=Path, help="a folder of frames; each subfolder is a source")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the run's folder")
     parser.add_argument("--scale", type=int, help="default: the first that `irsr models` lists")
-    for name in _SETTINGS:
-        parser.add_argument(f"--{name}", type=int, help="for PIUnet and its variants")
+    parser.add_argument("--weights", type=Path, help="fine-tune these, rather than start afresh")
+    parser.add_argument(
+        "--set",
+        type=assignment,
+        action="append",
+        default=[],
+        metavar="NAME=NUMBER",
+        help="one of the model's settings, such as PIUnet's width, blocks or frames",
+    )
     parser.add_argument("--device", choices=["auto", "cpu", "cuda"], default="auto")
     recipe = parser.add_argument_group("recipe (docs/training.md has the defaults)")
     recipe.add_argument("--steps", type=int)
@@ -25,9 +30,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     recipe.add_argument("--learning-rate", type=float, help="the peak, before the cosine decay")
     recipe.add_argument("--seed", type=int)
     recipe.add_argument("--generated", type=float, help="the fraction of generated patches")
+    recipe.add_argument("--zoomed", type=float, help="the fraction shrunk from a wider crop")
+    recipe.add_argument("--grainy", type=float, help="the fraction given a fine grain")
     recipe.add_argument(
         "--share",
-        type=share,
+        type=assignment,
         action="append",
         default=[],
         metavar="SOURCE=WEIGHT",
@@ -35,9 +42,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def share(text: str) -> tuple[str, float]:
-    source, weight = text.rsplit("=", 1)
-    return source, float(weight)
+def assignment(text: str) -> tuple[str, float]:
+    name, value = text.rsplit("=", 1)
+    return name, int(value) if value.isdigit() else float(value)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -45,9 +52,21 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.training.recipe import Recipe
 
     changes = options.given(
-        arguments, "steps", "batch", "patch", "learning_rate", "seed", "generated"
+        arguments,
+        "steps",
+        "batch",
+        "patch",
+        "learning_rate",
+        "seed",
+        "generated",
+        "zoomed",
+        "grainy",
     )
     recipe = Recipe.for_model(arguments.model, **changes, shares=dict(arguments.share))
     where = arguments.model, arguments.data, arguments.output
-    settings = options.given(arguments, *_SETTINGS)
-    print(train(*where, recipe, scale=arguments.scale, settings=settings, device=arguments.device))
+    network = {
+        "scale": arguments.scale,
+        "settings": dict(arguments.set),
+        "start": arguments.weights,
+    }
+    print(train(*where, recipe, **network, device=arguments.device))

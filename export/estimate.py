@@ -48,14 +48,14 @@ def estimate(report: CompilerReport) -> Estimate:
     milliseconds = sum(map(layer_ms, layers))
     read = sum(layer.read_bytes + _score_bytes(layer) for layer in layers) / 1e6
     written = sum(layer.written_bytes + _score_bytes(layer) for layer in layers) / 1e6
-    # The runtime allocates input and output buffers apart from the compiler's two totals.
+    # The runtime allocates input and output buffers apart from the feature maps.
     buffers = sum(
         layer.stored_bytes(shape)
         for layer in report.layers
         if layer.is_boundary
         for shape in layer.inputs + layer.outputs
     )
-    memory = (report.internal_bytes + report.weight_bytes + buffers) / 1e6
+    memory = (report.internal_bytes + report.model_bytes + buffers) / 1e6
     low, high = (milliseconds * factor for factor in RANGE)
     figures = milliseconds, low, high, read, written, read + written, memory
     return Estimate(*(round(figure, 2) for figure in figures))

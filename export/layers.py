@@ -65,6 +65,8 @@ class CompilerReport:
     weight_bytes: int
     #: The compiler prints these and still exits 0. Boards then return corrupt output.
     register_errors: list[str]
+    #: The compiled file: the weights, and the commands that drive the NPU.
+    model_bytes: int = 0
 
     @classmethod
     def parse(cls, log: str) -> CompilerReport:

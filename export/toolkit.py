@@ -12,7 +12,7 @@ import sys
 import tempfile
 import threading
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +77,9 @@ class Toolkit:
     ) -> Compiled:
         """In FP16, or in INT8 if there are `calibration` samples."""
         rknn = self._request("compile", graph, calibration or [], options or {})
-        return Compiled(rknn, CompilerReport.parse(self._read_log()))
+        return Compiled(
+            rknn, replace(CompilerReport.parse(self._read_log()), model_bytes=len(rknn))
+        )
 
     def run(self, inputs: list[Tensor]) -> list[Tensor]:
         outputs: list[Tensor] = self._request("simulate", inputs)

@@ -39,12 +39,29 @@ class Toolkit:
 
     def simulate(self, inputs: list[Any]) -> list[Any]:
         if not self._simulating:
+            _stop_sessions_hoarding()
             _check("init_runtime", self._rknn.init_runtime())
             self._simulating = True
         outputs = self._rknn.inference(inputs, data_format=["nchw"] * len(inputs))
         if outputs is None:
             raise RuntimeError("inference returned nothing")
         return list(outputs)
+
+
+def _stop_sessions_hoarding() -> None:
+    """The simulator opens an onnxruntime session for every layer, and by default each keeps its
+    buffers. For PIUnet that comes to over 20 GB.
+    """
+    import onnxruntime
+
+    original = onnxruntime.InferenceSession.__init__
+
+    def frugal(self: Any, model: Any, sess_options: Any = None, *rest: Any, **named: Any) -> None:
+        options = sess_options or onnxruntime.SessionOptions()
+        options.enable_cpu_mem_arena = False
+        original(self, model, options, *rest, **named)
+
+    onnxruntime.InferenceSession.__init__ = frugal
 
 
 def _check(call: str, status: int | None) -> None:

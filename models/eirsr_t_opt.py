@@ -15,7 +15,6 @@ from irsr.runtime.contract import Contract, Size, StageSpec
 _PACKING = 2
 _WIDTH = 32  # the NPU reads 32 channels a cycle, so fewer would cost as much
 _GATE_WIDTH = 16
-_GATE_REACH = 0.1
 _TOKEN = _PACKING * UShapedGate.STRIDE
 # The trunk trains best on features of about this size. The last kernel undoes it.
 _TRUNK_GAIN = 4.0
@@ -35,7 +34,8 @@ class DetailConv(CompactConv):
 
 
 class EirsrTOpt(Network):
-    def __init__(self, scale: int) -> None:
+    def __init__(self, scale: int, *, reach: float = 0.005) -> None:
+        """`reach` bounds how far the rest of the frame can move the gate at any one place."""
         super().__init__()
         self.contract = Contract(
             scale=scale,
@@ -50,7 +50,7 @@ class EirsrTOpt(Network):
 
         self.head = block(_PACKING**2, _TRUNK_GAIN)
         self.early = nn.Sequential(block(), block())
-        self.gate = UShapedGate(_WIDTH, _GATE_WIDTH, _GATE_REACH)
+        self.gate = UShapedGate(_WIDTH, _GATE_WIDTH, reach)
         self.late = nn.Sequential(block(), block(), block())
         self.tail = DetailConv(scale)
 

@@ -41,7 +41,10 @@ class Model:
         known = list(inspect.signature(self.constructor).parameters)[1:]
         if unknown := set(settings) - set(known):
             raise IrsrError(f"{self.name} has no setting named {min(unknown)!r}")
-        return self.constructor(scale or self.scales[0], **settings)
+        try:
+            return self.constructor(scale or self.scales[0], **settings)
+        except TypeError as error:  # a fraction where a count belongs
+            raise IrsrError(f"{self.name} cannot be made with {settings}") from error
 
     def shipped_weights(self, scale: int) -> Path | None:
         path = _SHIPPED / f"{self.name}-x{scale}.safetensors"

@@ -51,4 +51,5 @@ def resume(path: Path, run: Weights, network: Network, optimiser: Optimizer) -> 
 
 def _identity(run: Weights) -> dict[str, Any]:
     model = {"model": run.model, "scale": run.scale, "settings": run.settings}
-    return {**model, **run.training["recipe"], "data": run.training["data"]}
+    origin = {"data": run.training["data"], "start": run.training.get("start")}
+    return {**model, **run.training["recipe"], **origin}

@@ -17,7 +17,7 @@ from irsr.runtime.arrays import Frame, average_pool, less_level
 from irsr.runtime.errors import FrameError, IrsrError
 from irsr.training.recipe import Recipe
 
-_ZOOM_CHANCE, _ZOOM_RANGE = 0.5, (1.2, 2.4)
+_ZOOM_RANGE, _GRAIN_RANGE = (1.2, 2.4), (0.01, 0.1)  # the grain, of the crop's deviation
 _IDEAL_FRACTION = 0.25  # of the generated crops
 _GENERATED_SCENES = 2000  # of each kind
 _ATTEMPTS = 1000
@@ -44,8 +44,14 @@ class Crops:
             truth = _turned(self._any_crop(rng), rng)
             # False for missing data too. A crop that pools to a flat frame teaches nothing.
             if np.ptp(average_pool(truth, self._scale)) > 0:
-                return truth
+                return self._with_grain(truth, rng)
         raise FrameError("the frames are flat, or so full of missing data that no patch fits")
+
+    def _with_grain(self, truth: Frame, rng: np.random.Generator) -> Frame:
+        if not self._recipe.grainy or rng.random() >= self._recipe.grainy:
+            return truth
+        strength = truth.std() * np.exp(rng.uniform(*np.log(_GRAIN_RANGE)))
+        return truth + np.float32(strength) * rng.standard_normal(truth.shape, np.float32)
 
     def _load(self, name: str, paths: list[Path]) -> list[Frame]:
         frames = []
@@ -72,7 +78,7 @@ class Crops:
         frames = list(self._frames.values())[rng.choice(len(self._chances), p=self._chances)]
         frame = frames[rng.integers(len(frames))]
         # Shrinking a wider crop imitates a sharper lens, and averages JPEG's artefacts away.
-        zoom = rng.uniform(*_ZOOM_RANGE) if rng.random() < _ZOOM_CHANCE else 1
+        zoom = rng.uniform(*_ZOOM_RANGE) if rng.random() < self._recipe.zoomed else 1
         crop = _crop(frame, min(round(zoom * self._side), *frame.shape), rng)
         return cv2.resize(crop, (self._side, self._side), interpolation=cv2.INTER_AREA)
 

@@ -13,8 +13,9 @@ from torch.optim.adam import Adam
 from tqdm import tqdm
 
 from irsr.models.registry import find_model
-from irsr.models.weights import Weights
+from irsr.models.weights import Weights, load_network
 from irsr.runtime.errors import IrsrError
+from irsr.runtime.files import refuse_to_overwrite
 from irsr.training.checkpoint import resume, save_checkpoint, snapshot
 from irsr.training.loss import LOSSES
 from irsr.training.patches import Patches
@@ -33,17 +34,28 @@ def train(
     *,
     scale: int | None = None,
     settings: dict[str, Any] | None = None,
+    start: Path | None = None,
     device: str = "auto",
     checkpoint_seconds: float = 30,
 ) -> Path:
-    """Train `model`, or go on with the run in `folder`. Returns the weights file."""
+    """Train `model`, or go on with the run in `folder`. Returns the weights file.
+
+    `start` names weights to fine-tune, which also give the scale and settings that are left out.
+    """
     target = _device(device)
     torch.manual_seed(recipe.seed)
-    network = find_model(model).create(scale, **(settings or {})).to(target)
+    settings, origin = settings or {}, {}
+    if start is None:
+        network = find_model(model).create(scale, **settings)
+    else:
+        refuse_to_overwrite([start], [folder / CHECKPOINT, folder / WEIGHTS])
+        network, earlier = load_network(model, scale, start, **settings), Weights.load(start)
+        settings, origin = {**earlier.settings, **settings}, {"start": earlier.training}
+    network.to(target).train()
     optimiser = Adam(network.parameters(), betas=(0.9, 0.99), foreach=True)
     patches = Patches(data, network.contract, recipe)
-    provenance = {"recipe": asdict(recipe), "data": patches.summary()}
-    run = Weights(model, network.contract.scale, {}, provenance, settings or {})
+    provenance = {"recipe": asdict(recipe), "data": patches.summary(), **origin}
+    run = Weights(model, network.contract.scale, {}, provenance, settings)
     loss_of = LOSSES[network.contract.stages.name]
 
     checkpoint, weights = folder / CHECKPOINT, folder / WEIGHTS

@@ -20,6 +20,10 @@ class Recipe:
     seed: int = 0
     #: The fraction of patches that come from generated scenes.
     generated: float = 0.5
+    #: The fraction of real patches that are shrunk from a wider crop.
+    zoomed: float = 0.5
+    #: The fraction that get a fine grain in their truth, which a burst can recover as detail.
+    grainy: float = 0.0
     #: How often each source folder is drawn from, relative to the others. Unnamed ones have 1.
     shares: dict[str, float] = field(default_factory=dict)
 
@@ -30,7 +34,8 @@ class Recipe:
     def __post_init__(self) -> None:
         if min(self.steps, self.batch, self.patch) < 1:
             raise IrsrError("steps, batch and patch must be positive")
-        if not 0 < self.learning_rate < 1 or not 0 <= self.generated <= 1:
-            raise IrsrError("the learning rate and the generated fraction must be between 0 and 1")
+        fractions = self.generated, self.zoomed, self.grainy
+        if not 0 < self.learning_rate < 1 or not all(0 <= each <= 1 for each in fractions):
+            raise IrsrError("the learning rate and each fraction must be between 0 and 1")
         if self.seed < 0 or not all(0 <= share < float("inf") for share in self.shares.values()):
             raise IrsrError("the seed and the shares cannot be negative")

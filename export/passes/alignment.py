@@ -32,6 +32,7 @@ _BINARY = {"Add", "Sub", "Mul", "PRelu"}
 
 @dataclass(eq=False)
 class _Run:
+    #: The convolution that makes it, if one does.
     layer: str
     width: int
     multiple: int = MULTIPLE
@@ -49,7 +50,7 @@ def align_channels(graph: Graph) -> Outcome:
     for run in dict.fromkeys(run for layout in layouts.values() for run in layout):
         if run.padded != run.width:
             outcome.applied.append(run.layer)
-        elif run.width % MULTIPLE and run.layer not in graph.inputs:
+        elif run.width % MULTIPLE and run.layer:
             outcome.declined[run.layer] = run.obstacle
     for node in graph.nodes("Conv", *_BINARY):
         involved = [run for name in (*node.input, *node.output) for run in layouts.get(name, [])]
@@ -65,13 +66,16 @@ def _trace(graph: Graph) -> dict[str, list[_Run]]:
 
     def layout(name: str) -> list[_Run]:
         width = (*graph.shape(name), 0, 0)[1]
-        return layouts.setdefault(name, [_Run(name, width, obstacle="no convolution makes it")])
+        return layouts.setdefault(
+            name, [_Run("", width, obstacle="it meets channels of a fixed width")]
+        )
 
     def obstruct(name: str, reason: str) -> None:
         for run in layouts.get(name, []):
             run.obstacle = run.obstacle or reason
 
     def tie(kept: _Run, dropped: _Run) -> None:
+        kept.layer = kept.layer or dropped.layer
         kept.obstacle = kept.obstacle or dropped.obstacle
         kept.multiple = max(kept.multiple, dropped.multiple)
         for runs in layouts.values():

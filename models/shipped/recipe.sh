@@ -8,15 +8,22 @@ set -eu
 data=$1
 export OMP_NUM_THREADS=1
 
-ship() {
-    model=$1
-    shift
-    irsr train "$model" "$data" -o "runs/$model" --device cpu \
+train() {
+    run=$1 model=$2
+    shift 2
+    irsr train "$model" "$data" -o "runs/$run" --device cpu \
         --share deervision=0 --share thermitage=0.5 --share thermal-parser=1.2 "$@"
-    cp "runs/$model/weights.safetensors" "models/shipped/$model-x2.safetensors"
 }
 
-ship eirsr-t-opt --steps 70000
+ship() {
+    train "$1" "$@"
+    cp "runs/$1/weights.safetensors" "models/shipped/$1-x2.safetensors"
+}
+
+# The second run narrows the gate's reach, until a hot pixel no longer moves distant readings.
+train wide-reach eirsr-t-opt --steps 70000 --set reach=0.1
+ship eirsr-t-opt --weights runs/wide-reach/weights.safetensors --set reach=0.005 \
+    --steps 8000 --learning-rate 0.0007 --seed 1
 ship piunet-opt --steps 20000
 for peer in abpn ecbsr-m4c16 quicksrnet-s; do
     ship "$peer" --steps 20000 --patch 32 --batch 8

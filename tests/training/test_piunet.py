@@ -139,7 +139,7 @@ def test_training_and_scoring_on_proba_v_scenes(irsr, tmp_path):
         low = block_means(np.roll(truth, index % 2, 0), 3).astype(np.uint16)
         write_frames(folder / f"LR00{index}.png", [low])
         write_frames(folder / f"QM00{index}.png", [np.full((32, 32), 255, np.uint8)])
-    small = "--width", 6, "--blocks", 1, "--frames", 3, "--batch", 2, "--patch", 16
+    small = "--set=width=6", "--set=blocks=1", "--set=frames=3", "--batch", 2, "--patch", 16
     command = "train", "piunet", tmp_path / "data", "-o", tmp_path / "run", *small
     assert irsr(*command, "--scale", 2).refused("x3 scene")
     assert irsr(*command, "--steps", 150, "--learning-rate", 0.005).status == 0
@@ -152,7 +152,7 @@ def test_training_and_scoring_on_proba_v_scenes(irsr, tmp_path):
 @pytest.mark.parametrize("name", ["piunet-fusion", "piunet-opt"])
 def test_training_on_thermal_frames_makes_its_own_bursts(irsr, tmp_path, name):
     write_frames(tmp_path / "data/a.png", [scene(200, 160)])
-    small = ["--width", 8, "--blocks", 1, "--frames", 3] * (name != "piunet-opt")
+    small = ["--set=width=8", "--set=blocks=1", "--set=frames=3"] * (name != "piunet-opt")
     recipe = "--steps", 150, "--batch", 4, "--patch", 16, "--learning-rate", 0.004
     assert irsr("train", name, tmp_path / "data", "-o", tmp_path, *small, *recipe).status == 0
     weights, plot = tmp_path / "weights.safetensors", tmp_path / "plot.png"

@@ -65,6 +65,25 @@ def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, capsys):
     assert not same(resumed, train("eirsr-t-opt", data, tmp_path / "other", reseeded))
 
 
+def test_fine_tuning_starts_from_the_weights_given(irsr, data, tmp_path):
+    shipped = MODELS["eirsr-t-opt"].shipped_weights(2)
+    command = (
+        "train",
+        "eirsr-t-opt",
+        data,
+        "-o",
+        tmp_path,
+        *SMALL,
+        "--steps=2",
+        "--learning-rate=1e-5",
+    )
+    assert irsr(*command, "--weights", shipped).status == 0
+    before, after = Weights.load(shipped), Weights.load(tmp_path / WEIGHTS)
+    assert 0 < max((after.tensors[k] - v).abs().max() for k, v in before.tensors.items()) < 1e-4
+    assert after.training["start"] == before.training
+    assert irsr(*command, "--weights", tmp_path / WEIGHTS).refused("overwrite")
+
+
 def test_another_run_is_never_overwritten(irsr, data, tmp_path):
     command = "train", "eirsr-t-opt", data, "-o", tmp_path, *SMALL
     assert irsr(*command, "--steps", 2).status == 0
