@@ -22,14 +22,18 @@ _LIMITS = {
     # A graph that carries the whole picture spends its bits on the level as well as on the detail.
     "unit-range": {"fp32": 1e-4, "fp16": 5e-2},
     "fused-samples": {"fp32": 1e-5, "fp16": 5e-3},
-    "frame-stack": {"fp32": 1e-4, "fp16": 3e-2},
+    "frame-stack": {"fp32": 2e-5, "fp16": 3e-2},
 }
+# With no skip, every layer rounds the whole picture, and not only the detail that it adds.
+_NO_SKIP_FP16_LIMIT = 0.15
 # INT8 is judged by the quality that it loses. Its limit is for a board, against the simulator.
 _INT8_MARGIN = 1.5
 
 
 def limits(contract: Contract, int8_error: float | None = None) -> dict[str, float]:
     floats = dict(_LIMITS[contract.stages.name])
+    if contract.stages.name == "unit-range" and not contract.stages.settings.get("skip"):
+        floats["fp16"] = _NO_SKIP_FP16_LIMIT
     return floats if int8_error is None else {**floats, "int8": _INT8_MARGIN * int8_error}
 
 

@@ -19,6 +19,15 @@ _WIDTH, _DEPTH = 32, 6
 _TRUNK_GAIN = 4.0
 
 
+def _activation() -> nn.PReLU:
+    """Half the channels start linear. Much of the job is sharpening signed samples, and through
+    rectifiers with no bias each signed value would take up two channels.
+    """
+    activation = nn.PReLU(_WIDTH, init=LEAK)
+    nn.init.ones_(activation.weight[PACKING**2 : PACKING**2 + _WIDTH // 2])  # where they arrive
+    return activation
+
+
 class PiunetOpt(Network):
     def __init__(self, scale: int) -> None:
         super().__init__()
@@ -33,7 +42,7 @@ class PiunetOpt(Network):
         )
         blocks = [CompactConv(FusedSamples(scale).channels, _WIDTH, gain=_TRUNK_GAIN)]
         blocks += [CompactConv(_WIDTH, _WIDTH) for _ in range(_DEPTH)]
-        self.trunk = nn.Sequential(*(nn.Sequential(each, nn.LeakyReLU(LEAK)) for each in blocks))
+        self.trunk = nn.Sequential(*(nn.Sequential(each, _activation()) for each in blocks))
         self.details = (PACKING * scale) ** 2
         # One convolution gives the detail, then the uncertainty of each source pixel.
         self.tail = CompactConv(_WIDTH, self.details + PACKING**2, identity=False, gain=0.025)

@@ -3,7 +3,7 @@
 #
 #     uv run models/shipped/recipe.sh DATA_DIR
 #
-# DATA_DIR holds the sources that docs/training.md credits, and deervision, which is too flat to use.
+# DATA_DIR holds the sources that docs/training.md credits.
 set -eu
 data=$1
 export OMP_NUM_THREADS=1
@@ -12,7 +12,7 @@ train() {
     run=$1 model=$2
     shift 2
     irsr train "$model" "$data" -o "runs/$run" --device cpu \
-        --share deervision=0 --share thermitage=0.5 --share thermal-parser=1.2 "$@"
+        --share deervision=0 --share thermitage=0.5 --share thermal-parser=1.2 "$@"  # later shares win
 }
 
 ship() {
@@ -24,7 +24,8 @@ ship() {
 train wide-reach eirsr-t-opt --steps 70000 --set reach=0.1
 ship eirsr-t-opt --weights runs/wide-reach/weights.safetensors --set reach=0.005 \
     --steps 8000 --learning-rate 0.0007 --seed 1
-ship piunet-opt --steps 20000
+ship piunet-opt --steps 9000 --learning-rate 0.003 --generated 0.25 --zoomed 0.25 --grainy 0.3 \
+    --share deervision=0.2 --share thermitage=0.7 --share thermal-parser=1.5
 for peer in abpn ecbsr-m4c16 quicksrnet-s; do
     ship "$peer" --steps 20000 --patch 32 --batch 8
 done

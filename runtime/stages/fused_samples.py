@@ -34,6 +34,7 @@ PACKING = 2
 LOG_SPREAD_GAIN = 4.0
 #: The interval that the uncertainty is trained on, and its half-width in standard deviations.
 INTERVAL_SHARE, INTERVAL_DEVIATIONS = 0.9, 1.645
+_TENT_DEVIATION = 0.47  # output pixels: as a 3x3 Gaussian, the tent that spreads each sample
 _WINDOW = (5, 5)
 _LEAST_AGREEMENT = 0.3  # a frame that matches less of the reference's detail shows something else
 
@@ -62,11 +63,15 @@ class FusedSamples:
         grid = _FineGrid(reference, self.scale)
         for samples in _samples(reference, (less_level(f, zero) for f in _distinct(frame))):
             grid.add(*samples)
-        correction, confidence, misfit = grid.means()
+        (shift, misfit), (fine_shift, confidence) = grid.by_pixel(), grid.by_output_pixel()
 
-        pooled = average_pool(correction, self.scale)
-        detail = high_pass(reference + pooled)
-        magnitude = np.maximum(np.abs(detail), average_pool(np.abs(correction), self.scale) / 2)
+        # The base is the fused frame, which has lost the reference's noise. The correction is what
+        # the samples say beyond it.
+        fused = reference + shift
+        spread_shift = resize(shift, self.scale, cv2.INTER_CUBIC)
+        correction = fine_shift - cv2.GaussianBlur(spread_shift, (3, 3), _TENT_DEVIATION)
+        detail = high_pass(fused)
+        magnitude = np.maximum(np.abs(detail), average_pool(np.abs(correction), self.scale))
         contrast = local_contrast(magnitude, CELL, PACKING)
         activity = cv2.GaussianBlur(magnitude, (7, 7), 0)
         # Every plane scales with the scene, so the quiet beside a hot object gives the graph zeros.
@@ -75,7 +80,7 @@ class FusedSamples:
         fine = [pack(plane, PACKING * self.scale) for plane in (correction, confidence)]
         tensor = np.concatenate([coarse[0], *fine, coarse[1]], axis=1)
         tensor /= contrast
-        base = resize(reference, self.scale, cv2.INTER_CUBIC) + correction
+        base = resize(fused, self.scale, cv2.INTER_CUBIC)
         context = _Context(frame, zero, base, contrast, activity)
         return Prepared([np.clip(tensor, -2, 2, out=tensor)], context)
 
@@ -153,12 +158,17 @@ class _FineGrid:
         self._total += weighted
         cv2.accumulateProduct(weighted, value, self._squares)
 
-    def means(self) -> tuple[Frame, Frame, Frame]:
-        """The mean difference and how well it is known, on the output's grid, and the scatter."""
+    def by_pixel(self) -> tuple[Frame, Frame]:
+        """The mean and the deviation of the differences within each of the reference's pixels."""
+        count = self._count + 1  # the reference is one more sample, with a difference of 0
+        mean = self._total / count
+        variance = np.maximum(self._squares / count - mean * mean, 0)
+        return mean * self._unit, np.sqrt(variance) * self._unit
+
+    def by_output_pixel(self) -> tuple[Frame, Frame]:
+        """The mean difference, and how well it is known: 0 from the reference alone."""
         # The two filters make a tent: each sample is shared between the output pixels around it.
         weight, total = (average_pool(cv2.GaussianBlur(sums, (3, 3), 0), 2) for sums in self._sums)
-        own = np.float32(1 / self._bins**2)  # the reference's weight, with a difference of 0
+        own = np.float32(1 / self._bins**2)
         weight += own
-        count = self._count + 1
-        scatter = np.sqrt(np.maximum(self._squares - self._total**2 / count, 0) / count)
-        return total * self._unit / weight, 1 - np.sqrt(own / weight), scatter * self._unit
+        return total * self._unit / weight, 1 - np.sqrt(own / weight)
