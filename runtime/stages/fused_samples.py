@@ -36,6 +36,9 @@ LOG_SPREAD_GAIN = 4.0
 INTERVAL_SHARE, INTERVAL_DEVIATIONS = 0.9, 1.645
 _TENT_DEVIATION = 0.47  # output pixels: as a 3x3 Gaussian, the tent that spreads each sample
 _WINDOW = (5, 5)
+# The squared difference that is let through, as multiples of the texture's and of the noise's.
+# Training lets more through, so that the network has met samples that are a little wrong.
+_ALLOWANCE, _TRAINING_ALLOWANCE = (0.2, 1.0), (1.0, 1.5)
 _LEAST_AGREEMENT = 0.3  # a frame that matches less of the reference's detail shows something else
 
 
@@ -57,11 +60,13 @@ class FusedSamples:
     def channels(self) -> int:
         return 2 * PACKING**2 * (1 + self.scale**2)
 
-    def prepare(self, frame: Frame) -> Prepared:
+    def prepare(self, frame: Frame, allowance: tuple[float, float] = _ALLOWANCE) -> Prepared:
         zero = level(frame[0])
         reference = less_level(frame[0], zero)
         grid = _FineGrid(reference, self.scale)
-        for samples in _samples(reference, (less_level(f, zero) for f in _distinct(frame))):
+        for samples in _samples(
+            reference, (less_level(f, zero) for f in _distinct(frame)), allowance
+        ):
             grid.add(*samples)
         (shift, misfit), (fine_shift, confidence) = grid.by_pixel(), grid.by_output_pixel()
 
@@ -93,7 +98,7 @@ class FusedSamples:
         return [cast_like(image, context.like), resize(spread, self.scale)]
 
     def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
-        prepared = self.prepare(frame)
+        prepared = self.prepare(frame, _TRAINING_ALLOWANCE)
         context = prepared.context
         detail = pack(less_level(truth, context.level) - context.base, PACKING * self.scale)
         base_error = max(float(detail.std(dtype=np.float64)), 1e-4 * float(context.contrast.max()))
@@ -111,7 +116,9 @@ def _distinct(burst: Frame) -> Iterator[Frame]:
             yield frame
 
 
-def _samples(reference: Frame, frames: Iterator[Frame]) -> Iterator[tuple[Frame, ...]]:
+def _samples(
+    reference: Frame, frames: Iterator[Frame], allowance: tuple[float, float]
+) -> Iterator[tuple[Frame, ...]]:
     """For each frame: its samples' weights, offsets, and differences from the reference."""
     registrar, (rows, columns) = Registrar(reference), reference.shape
     unit = np.float32(1 / (np.ptp(reference) or 1))  # keeps squares within float32
@@ -128,7 +135,7 @@ def _samples(reference: Frame, frames: Iterator[Frame]) -> Iterator[tuple[Frame,
         # Noise and aliasing explain so much of a difference. More is a ghost in the making.
         relative = np.clip(difference * unit, -4, 4)
         energy = cv2.blur(np.square(relative), _WINDOW)
-        allowed = texture + (1.5 * min(typical(energy), most_noise) + 1e-12)
+        allowed = allowance[0] * texture + (allowance[1] * min(typical(energy), most_noise) + 1e-12)
         excess = (energy + 6 * np.square(cv2.blur(relative, _WINDOW))) / allowed
         weight = cv2.erode(np.clip(2 - excess / 2, 0, 1), np.ones((3, 3), np.uint8))
         weight[cv2.inRange(nearest, (0, 0), (columns - 1, rows - 1)) == 0] = 0  # type: ignore[call-overload]
