@@ -41,7 +41,8 @@ def _peers(arguments: argparse.Namespace) -> str:
     ]
     (_IMAGES / "peers.png").write_bytes(plots.quality_plot(points))
     headers = "Model|Route|Precision|NPU ms (estimated)|dB over bicubic (measured)|Worst frame"
-    return _table(results, headers, "", "", "", ".1f", "+.3f", "+.2f")
+    table = _table(results, headers, "", "", "", ".1f", "+.3f", "+.2f")
+    return f"{table}\n\n![Quality against estimated time, where it beats bicubic](images/peers.png)"
 
 
 def _sources(arguments: argparse.Namespace) -> str:
@@ -62,7 +63,8 @@ def _piunet_opt(arguments: argparse.Namespace) -> str:
     headers = (
         "Precision|NPU ms (estimated)|dB over bicubic (measured)|Worst burst|In the 90% interval"
     )
-    return _table(reversed(rows), headers, "", ".1f", "+.2f", "+.2f", ".1%")
+    table = _table(reversed(rows), headers, "", ".1f", "+.2f", "+.2f", ".1%")
+    return f"{table}\n\n![How often the error lies within each interval](images/reliability.png)"
 
 
 def _variants(arguments: argparse.Namespace) -> str:

@@ -27,6 +27,7 @@ from irsr.runtime.arrays import (
 from irsr.runtime.stages.contrast import high_pass, level, local_contrast
 from irsr.runtime.stages.protocol import Example, Prepared
 
+_BAND = 32  # packed rows finished at a time, so that they stay in the cache
 # The types that float32 holds exactly, and that OpenCV rounds and saturates in one pass.
 _OPENCV_DEPTHS = {
     "uint8": cv2.CV_8U,
@@ -59,31 +60,39 @@ class PackedDetail:
 
     def finish(self, outputs: list[Tensor], prepared: Prepared) -> list[Frame]:
         context = prepared.context
-        fine = unpack(outputs[0] * context.contrast, self.packing * self.scale)
-        cv2.add(fine, resize(context.centred, self.scale), fine)
-        return [self._recentred(fine, context.frame)]
+        scale, packing = self.scale, self.packing
+        base = resize(context.centred, scale)
+        result = np.empty(base.shape, context.frame.dtype)
+        for top in range(0, len(context.contrast), _BAND):
+            packed, source, fine = (
+                slice(top * step, (top + _BAND) * step) for step in (1, packing, packing * scale)
+            )
+            band = unpack(outputs[0][:, :, packed] * context.contrast[packed], packing * scale)
+            band += base[fine]
+            self._recentre(band, context.frame[source], result[fine])
+        return [result]
 
     def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
         prepared = self.prepare(frame)
         context = prepared.context
-        base = self._recentred(resize(context.centred, self.scale), context.centred)
+        base = resize(context.centred, self.scale)
+        self._recentre(base, context.centred, base)
         detail = pack(less_level(truth, level(frame)) - base, self.packing * self.scale)
         base_error = max(float(detail.std(dtype=np.float64)), 1e-4 * float(context.contrast.max()))
         # Bounded below, because a frame can be flat where its truth is not.
         contrast = np.maximum(context.contrast, 1e-4 * base_error)[None, None]
         return Example(prepared.inputs[0], detail / contrast, contrast / base_error)
 
-    def _recentred(self, fine: Frame, frame: Frame) -> Frame:
-        """Shift each block of `fine` to average to its pixel of `frame`, in `frame`'s type."""
+    def _recentre(self, fine: Frame, frame: Frame, result: Frame) -> None:
+        """Shift each block of `fine` to average to its pixel of `frame`, into `result`."""
         scale, (rows, columns) = self.scale, frame.shape
         blocks = fine.reshape(rows, scale, columns * scale)
         means = average_pool(fine, scale)
         depth = _OPENCV_DEPTHS.get(frame.dtype.name)
         if depth is None:
             wide_shift = np.repeat(frame.astype(np.float64) - means, scale, axis=1)
-            return cast_like(blocks + wide_shift[:, None], frame).reshape(fine.shape)
+            result[...] = cast_like(blocks + wide_shift[:, None], frame).reshape(fine.shape)
+            return
         shift = cv2.merge([frame - means] * scale).reshape(rows, columns * scale)
-        result = np.empty(blocks.shape, frame.dtype)
         for row in range(scale):
-            cv2.add(blocks[:, row], shift, result[:, row], dtype=depth)
-        return result.reshape(fine.shape)
+            cv2.add(blocks[:, row], shift, result[row::scale], dtype=depth)
