@@ -100,7 +100,7 @@ def wait_for(condition):
         time.sleep(0.02)
 
 
-@pytest.mark.parametrize("blow", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("blow", [signal.SIGTERM, signal.SIGKILL])
 def test_an_interrupted_run_keeps_its_rows_and_restores_the_governors(
     npu, sysroot, shipped, tmp_path, blow
 ):

@@ -4,6 +4,7 @@ import os
 import shutil
 import signal
 import threading
+import time
 from contextlib import closing
 
 import numpy as np
@@ -109,8 +110,17 @@ def test_ctrl_c_frees_everything(irsr, npu, shipped, tmp_path):
     npu.set(replay=1, delay=300)
     for index in range(40):
         write_frames(tmp_path / f"in/{index}.png", [scene(32, 32)])
-    interrupt = threading.Timer(0.4, signal.pthread_kill, [threading.get_ident(), signal.SIGINT])
-    npu.on_load(lambda busy: interrupt.ident or interrupt.start())
+
+    def interrupt_once_frames_flow(main_thread):
+        while not list(tmp_path.glob("out/*.png")):
+            time.sleep(0.01)
+        signal.pthread_kill(main_thread, signal.SIGINT)
+
+    # A shell starts background jobs with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    threading.Thread(
+        target=interrupt_once_frames_flow, args=[threading.get_ident()], daemon=True
+    ).start()
     assert irsr("upscale", tmp_path / "in", "-o", tmp_path / "out").status == 130
     assert released(npu)
     assert sum(npu.counter("runs", 3)) < 40
