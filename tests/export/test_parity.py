@@ -57,7 +57,10 @@ def test_disturbing_any_one_layer_fails_the_check(bundle):
     for kernel in kernels(bundle):
         # These have little say in the picture. Other tests watch attention and TERN closely.
         slight = any(word in kernel for word in ("attention", "query", "tern", "squeeze", "excite"))
-        wrong = disturbed(bundle, kernel, 1.0 if slight else 0.1)
+        fraction = 1.0 if slight else 0.1
+        if "query" in kernel and bundle.manifest.contract.is_burst:  # untrained, it attends evenly
+            fraction = 10.0
+        wrong = disturbed(bundle, kernel, fraction)
         assert not self_test(wrong, "onnx", OnnxBackend(wrong.entries[ONNX_ENTRY])).passed, kernel
 
 
