@@ -14,25 +14,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from tabulate import tabulate
 
-    from irsr.models.network import Network
-    from irsr.models.registry import MODELS
+    from irsr.models.census import census
 
-    def size(network: Network) -> int:
-        return sum(each.numel() for each in network.parameters())
-
-    rows = [
-        {
-            "model": model.name,
-            "scale": scale,
-            "parameters": size(model.create(scale)),
-            "deployed": size(model.create(scale).deployed()),
-            "weights": "shipped" if model.shipped_weights(scale) else "none",
-            "summary": model.summary,
-        }
-        for model in MODELS.values()
-        for scale in model.scales
-    ]
+    rows = list(census())
     if arguments.json:
         options.print_json({"models": rows})
     else:
-        print(tabulate(rows, "keys"))
+        for row in rows:
+            row["weights"] = ", ".join(row["weights"]) or "none"
+        headers = {"multiply_adds_per_pixel": "multiply-adds\na pixel"}
+        print(tabulate(rows, headers, intfmt=","))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from dataclasses import fields
 from pathlib import Path
 
 from irsr.cli import options
@@ -13,7 +14,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, help="a folder of frames; each subfolder is a source")
     parser.add_argument("-o", "--output", type=Path, required=True, help="the run's folder")
     parser.add_argument("--scale", type=int, help="default: the first that `irsr models` lists")
-    parser.add_argument("--weights", type=Path, help="fine-tune these, rather than start afresh")
+    parser.add_argument(
+        "--weights", help="fine-tune these: a file, or `default` or `enhance` for those shipped"
+    )
     parser.add_argument(
         "--set",
         type=assignment,
@@ -28,10 +31,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
     recipe.add_argument("--batch", type=int, help="patches in a step")
     recipe.add_argument("--patch", type=int, help="a patch's side, in input pixels")
     recipe.add_argument("--learning-rate", type=float, help="the peak, before the cosine decay")
+    recipe.add_argument("--optimiser", choices=["soap", "adam"])
     recipe.add_argument("--seed", type=int)
     recipe.add_argument("--generated", type=float, help="the fraction of generated patches")
+    recipe.add_argument("--edges", type=float, help="the fraction that hold only perfect steps")
     recipe.add_argument("--zoomed", type=float, help="the fraction shrunk from a wider crop")
     recipe.add_argument("--grainy", type=float, help="the fraction given a fine grain")
+    recipe.add_argument("--noisy", type=float, help="the fraction given noise and stripes")
+    recipe.add_argument("--control", type=float, metavar="ALPHA", help="the control term's weight")
+    recipe.add_argument("--sharpen", type=float, help="in the control term's target, from 0 to 1")
     recipe.add_argument(
         "--share",
         type=assignment,
@@ -48,25 +56,24 @@ def assignment(text: str) -> tuple[str, float]:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from irsr.training.checkpoint import run_in
     from irsr.training.loop import train
     from irsr.training.recipe import Recipe
 
-    changes = options.given(
-        arguments,
-        "steps",
-        "batch",
-        "patch",
-        "learning_rate",
-        "seed",
-        "generated",
-        "zoomed",
-        "grainy",
+    arguments.shares = dict(arguments.share) or None
+    changes = options.given(arguments, *(field.name for field in fields(Recipe)))
+    scale, settings = arguments.scale, dict(arguments.set)
+    if earlier := run_in(arguments.output, arguments.model):
+        changes = {**earlier.training["recipe"], **changes}
+        scale, settings = scale or earlier.scale, {**earlier.settings, **settings}
+    weights = train(
+        arguments.model,
+        arguments.data,
+        arguments.output,
+        Recipe.for_model(arguments.model, bool(arguments.weights), **changes),
+        scale=scale,
+        settings=settings,
+        start=arguments.weights,
+        device=arguments.device,
     )
-    recipe = Recipe.for_model(arguments.model, **changes, shares=dict(arguments.share))
-    where = arguments.model, arguments.data, arguments.output
-    network = {
-        "scale": arguments.scale,
-        "settings": dict(arguments.set),
-        "start": arguments.weights,
-    }
-    print(train(*where, recipe, **network, device=arguments.device))
+    print(weights)

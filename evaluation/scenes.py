@@ -34,6 +34,18 @@ def clutter(rng: np.random.Generator, width: int, height: int, *, ideal: bool = 
     return photograph(canvas, rng, blur=rng.uniform(0.35, 1.2), noise=noise)
 
 
+def straight_edges(rng: np.random.Generator, side: int) -> Frame:
+    """One to three perfect steps that run right across, and so meet the frame's border."""
+    places = np.arange(side) + 0.5
+    angle = 0 if rng.random() < 0.7 else rng.normal(0, 0.15)
+    across = places * np.cos(angle) + places[:, None] * np.sin(angle)
+    edges = rng.uniform(0.1, 0.9, rng.integers(1, 4)) * side
+    if rng.random() < 0.7:  # on the border of a pixel at every scale
+        edges = (edges / 12).round() * 12
+    steps = [rng.normal() * np.clip(across - edge + 0.5, 0, 1) for edge in edges]
+    return np.sum(steps, axis=0, dtype=np.float32)
+
+
 def texture(rng: np.random.Generator, width: int, height: int, grain: int) -> Frame:
     """Smooth noise whose features are about `grain` pixels across."""
     coarse = rng.standard_normal((height // grain + 2, width // grain + 2), np.float32)

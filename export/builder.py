@@ -26,7 +26,7 @@ from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.bundle import ONNX_ENTRY, RKNN_ENTRY, Bundle, Manifest, TensorSpec
 from irsr.runtime.contract import Size
 from irsr.runtime.files import refuse_to_overwrite
-from irsr.runtime.selftest import Check, frame_test_entries, graph_test_entries, self_test_error
+from irsr.runtime.selftest import frame_test_entries, graph_test_entries, self_test, self_test_error
 from irsr.runtime.upscaler import upscale
 
 _TOOLS = ("irsr", "rknn-toolkit2", "onnx", "onnxsim", "onnxruntime", "torch")
@@ -90,7 +90,7 @@ def _source(
     from irsr.export.from_torch import registered_source  # only this route needs torch
 
     changes = {} if frames is None else {"frames": frames}
-    return registered_source(str(model), size, scale, Path(weights) if weights else None, **changes)
+    return registered_source(str(model), size, scale, weights, **changes)
 
 
 def _compile(
@@ -151,16 +151,10 @@ def _compare(
     bundle: Bundle, source: Source, samples: Samples, simulator: Toolkit, max_loss_db: float
 ) -> Bundle:
     manifest, exact = bundle.manifest, OnnxBackend(bundle.entries[ONNX_ENTRY])
-    errors = {
-        "onnx": self_test_error(bundle, exact),
-        "simulator": self_test_error(bundle, simulator),
-    }
-    int8_error = errors["simulator"] if manifest.precision == "int8" else None
+    int8_error = self_test_error(bundle, simulator) if manifest.precision == "int8" else None
     limits = parity.limits(manifest.contract, int8_error)
-    checks = [
-        Check("onnx", errors["onnx"], limits["fp32"]),
-        Check("simulator", errors["simulator"], limits[manifest.precision]),
-    ]
+    judged = replace(bundle, manifest=replace(manifest, parity={"limits": limits}))
+    checks = [self_test(judged, "onnx", exact), self_test(judged, "simulator", simulator)]
     if failed := [check for check in checks if not check.passed]:
         raise BuildError(f"the graph does not agree with {source.reference_name}. {failed[0]}")
 

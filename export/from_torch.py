@@ -6,7 +6,6 @@ import io
 import warnings
 from pathlib import Path
 
-import numpy as np
 import onnx
 import torch
 
@@ -17,20 +16,20 @@ from irsr.models.network import Network, TorchBackend
 from irsr.models.registry import find_model
 from irsr.models.weights import load_network
 from irsr.runtime.contract import Size
-from irsr.runtime.stages import host_stages
 
 _OPSET = 17
 
 
 def registered_source(
-    name: str, size: Size | None, scale: int | None, weights: Path | None, **changes: int
+    name: str, size: Size | None, scale: int | None, weights: Path | str | None, **changes: int
 ) -> Source:
-    tile = find_model(name).tile
+    model = find_model(name)
+    tile, (problem, instead) = model.tile, model.past_tile
     size = size or tile or DEFAULT_SIZE
     if tile and size.width * size.height > 1.25 * tile.width * tile.height:
         raise BuildError(
-            f"{name} at {size} would compile to a gigabyte or more: build it at {tile}, and "
-            "larger frames are tiled, or use piunet-opt"
+            f"{name} at {size} {problem}: build it at {tile}, and larger frames are tiled, "
+            f"or use {instead}"
         )
     network = load_network(name, scale, weights, **changes)
     graph = Graph(to_onnx(network, network.contract.padded(size)))
@@ -39,9 +38,6 @@ def registered_source(
 
 def to_onnx(network: Network, padded_size: Size) -> onnx.ModelProto:
     """The deployed form as torch exports it, before any pass."""
-    contract = network.contract
-    shape = (contract.frames,) * contract.is_burst + (padded_size.height, padded_size.width)
-    inputs = host_stages(contract).prepare(np.zeros(shape, np.float32)).inputs
     buffer = io.BytesIO()
     # With gradients on, the trace would keep every feature map.
     with warnings.catch_warnings(), torch.no_grad():
@@ -49,7 +45,7 @@ def to_onnx(network: Network, padded_size: Size) -> onnx.ModelProto:
         warnings.simplefilter("ignore")
         torch.onnx.export(
             network.deployed(),
-            tuple(map(torch.from_numpy, inputs)),
+            network.blank_inputs(padded_size),
             buffer,
             opset_version=_OPSET,
             input_names=["input"],

@@ -19,6 +19,7 @@ from irsr.runtime.selftest import Check, self_test
 
 _LIMITS = {
     "packed-detail": {"fp32": 1e-5, "fp16": 2e-3},
+    "packed-correction": {"fp32": 1e-5, "fp16": 2e-3},
     # A graph that carries the whole picture spends its bits on the level as well as on the detail.
     "unit-range": {"fp32": 1e-4, "fp16": 5e-2},
     "fused-samples": {"fp32": 1e-5, "fp16": 5e-3},

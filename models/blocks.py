@@ -115,11 +115,11 @@ class UShapedGate(nn.Module):
     #: How many trunk pixels one attention token covers, along each side.
     STRIDE = 8
 
-    def __init__(self, width: int, gate_width: int, reach: float) -> None:
+    def __init__(self, width: int, gate_width: int, reach: float, attention: bool) -> None:
         super().__init__()
         self.down = nn.Conv2d(width, gate_width, 4, stride=4, bias=False)
         self.to_tokens = nn.Conv2d(gate_width, gate_width, 2, stride=2)
-        self.attention = RowColumnAttention(gate_width)
+        self.attention = RowColumnAttention(gate_width) if attention else nn.Identity()
         self.context = BoundedMix(gate_width, width, reach)
         self.channel = BoundedMix(gate_width, width, reach)
         self.spatial = nn.Conv2d(gate_width, width, 1)

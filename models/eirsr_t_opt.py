@@ -21,25 +21,33 @@ _TRUNK_GAIN = 4.0
 
 
 class DetailConv(CompactConv):
-    """The last block. Its detail sums to zero over each source pixel, as `finish` will make it."""
+    """The last block. Faithful detail sums to zero over each source pixel, as `finish` makes it."""
 
-    def __init__(self, scale: int) -> None:
+    def __init__(self, scale: int, faithful: bool) -> None:
         super().__init__(_WIDTH, (_PACKING * scale) ** 2, identity=False, gain=0.1 / _TRUNK_GAIN)
-        self.scale = scale
+        self.scale, self.faithful = scale, faithful
 
     def kernel(self) -> Tensor:
         kernel = super().kernel()
+        if not self.faithful:
+            return kernel
         blocks = kernel.reshape(_PACKING, self.scale, _PACKING, self.scale, -1)
         return (blocks - blocks.mean((1, 3), keepdim=True)).reshape(kernel.shape)
 
 
 class EirsrTOpt(Network):
-    def __init__(self, scale: int, *, reach: float = 0.005) -> None:
-        """`reach` bounds how far the rest of the frame can move the gate at any one place."""
+    def __init__(
+        self, scale: int, *, reach: float = 0.005, faithful: bool = True, attention: bool = True
+    ) -> None:
+        """`reach` bounds how far the rest of the frame can move the gate at any one place.
+
+        Unless it is `faithful`, blocks need not average to their source, so it can remove noise.
+        """
         super().__init__()
+        stages = "packed-detail" if faithful else "packed-correction"
         self.contract = Contract(
             scale=scale,
-            stages=StageSpec("packed-detail", 1, {"packing": _PACKING, "contrast_cell": 8}),
+            stages=StageSpec(stages, 1, {"packing": _PACKING, "contrast_cell": 8}),
             # Attention leaves the NPU unless the token grid's height is a multiple of 4.
             size_multiple=Size(_TOKEN, 4 * _TOKEN),
             overlap=_TOKEN,
@@ -50,9 +58,9 @@ class EirsrTOpt(Network):
 
         self.head = block(_PACKING**2, _TRUNK_GAIN)
         self.early = nn.Sequential(block(), block())
-        self.gate = UShapedGate(_WIDTH, _GATE_WIDTH, reach)
+        self.gate = UShapedGate(_WIDTH, _GATE_WIDTH, reach, attention)
         self.late = nn.Sequential(block(), block(), block())
-        self.tail = DetailConv(scale)
+        self.tail = DetailConv(scale, faithful)
 
     def forward(self, packed: Tensor) -> Tensor:
         detail: Tensor = self.tail(self.late(self.gate(self.early(self.head(packed)))))

@@ -6,11 +6,13 @@ import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import nn
 
 from irsr.runtime.arrays import Frame, Tensor
 from irsr.runtime.contract import Contract, Size
+from irsr.runtime.stages import host_stages
 from irsr.runtime.upscaler import upscale_planes
 
 _LARGEST_TILE, _LARGEST_BURST_TILE = Size(1280, 1024), Size(320, 256)  # these bound torch's memory
@@ -21,6 +23,8 @@ class Network(nn.Module):
 
     contract: Contract
     output_names: Sequence[str] = ("output",)
+    #: The most that torch is given at once, if it is less than memory allows.
+    largest_tile: Size | None = None
 
     def deployed(self) -> Network:
         """A copy for export, in which each block with a `folded` form is replaced by it."""
@@ -31,8 +35,13 @@ class Network(nn.Module):
     def planes(self, frame: Frame) -> list[Frame]:
         """What a bundle built for this frame's size would return, computed by torch."""
         largest = _LARGEST_TILE if not self.contract.is_burst else _LARGEST_BURST_TILE
-        size = Size(*map(min, frame.shape[::-1], largest))
+        size = Size(*map(min, frame.shape[::-1], self.largest_tile or largest))
         return upscale_planes(frame, self.contract, self.contract.padded(size), TorchBackend(self))
+
+    def blank_inputs(self, size: Size) -> tuple[torch.Tensor, ...]:
+        shape = (self.contract.frames,) * self.contract.is_burst + (size.height, size.width)
+        prepared = host_stages(self.contract).prepare(np.zeros(shape, np.float32))
+        return tuple(map(torch.from_numpy, prepared.inputs))
 
     def outputs(self, *inputs: torch.Tensor) -> list[torch.Tensor]:
         result = self(*inputs)

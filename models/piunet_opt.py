@@ -29,18 +29,19 @@ def _activation() -> nn.PReLU:
 
 
 class PiunetOpt(Network):
-    def __init__(self, scale: int) -> None:
+    def __init__(self, scale: int, *, stages: int = 2) -> None:
+        """`stages` is the version of the host stages, which decides the planes that arrive."""
         super().__init__()
         self.contract = Contract(
             scale=scale,
-            stages=StageSpec("fused-samples"),
+            stages=StageSpec("fused-samples", stages),
             size_multiple=Size(CELL, CELL),
             overlap=PACKING * (_DEPTH + 2),
             frames=9,
             any_frames=True,
             mirror=False,
         )
-        blocks = [CompactConv(FusedSamples(scale).channels, _WIDTH, gain=_TRUNK_GAIN)]
+        blocks = [CompactConv(FusedSamples(scale, stages).channels, _WIDTH, gain=_TRUNK_GAIN)]
         blocks += [CompactConv(_WIDTH, _WIDTH) for _ in range(_DEPTH)]
         self.trunk = nn.Sequential(*(nn.Sequential(each, _activation()) for each in blocks))
         self.details = (PACKING * scale) ** 2

@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from irsr.models.eirsr import network as eirsr
 from irsr.models.eirsr_t_opt import EirsrTOpt
 from irsr.models.network import Network
 from irsr.models.peers import Abpn, EcbsrM4C16, QuickSrNetSmall
@@ -19,6 +20,9 @@ from irsr.runtime.errors import IrsrError
 
 _SHIPPED = Path(__file__).parent / "shipped"
 _ANY_SCALE = (2, 3, 4)
+DEFAULT_WEIGHTS = "default"
+#: What `--weights` takes in place of a file, and what each adds to its file's name.
+SHIPPED_NAMES = {DEFAULT_WEIGHTS: "", "enhance": "-enhance"}
 
 
 @dataclass(frozen=True)
@@ -33,38 +37,65 @@ class Model:
     recipe: dict[str, Any] = field(default_factory=dict)
     #: For a model too heavy for a whole frame: the default size, and the most pixels in one graph.
     tile: Size | None = None
+    #: What goes wrong past that size, and the model to use instead.
+    past_tile: tuple[str, str] = ("", "")
 
-    def create(self, scale: int | None = None, **settings: Any) -> Network:
+    def checked_scale(self, scale: int | None) -> int:
         if scale not in (None, *self.scales):
             offered = ", ".join(f"x{each}" for each in self.scales)
             raise IrsrError(f"{self.name} comes at {offered}, not x{scale}")
+        return scale or self.scales[0]
+
+    def create(self, scale: int | None = None, **settings: Any) -> Network:
         known = list(inspect.signature(self.constructor).parameters)[1:]
         if unknown := set(settings) - set(known):
             raise IrsrError(f"{self.name} has no setting named {min(unknown)!r}")
         try:
-            return self.constructor(scale or self.scales[0], **settings)
+            return self.constructor(self.checked_scale(scale), **settings)
         except TypeError as error:  # a fraction where a count belongs
             raise IrsrError(f"{self.name} cannot be made with {settings}") from error
 
-    def shipped_weights(self, scale: int) -> Path | None:
-        path = _SHIPPED / f"{self.name}-x{scale}.safetensors"
-        return path if path.exists() else None
+    def shipped_weights(self, scale: int) -> dict[str, Path]:
+        files = {
+            name: _SHIPPED / f"{self.name}-x{scale}{ending}.safetensors"
+            for name, ending in SHIPPED_NAMES.items()
+        }
+        return {name: path for name, path in files.items() if path.exists()}
 
 
 def _peer(name: str, summary: str, constructor: Callable[..., Network], rate: float) -> Model:
     return Model(name, f"A peer: {summary}", constructor, _ANY_SCALE, {"learning_rate": rate})
 
 
+def _eirsr(name: str, summary: str, shape: eirsr.Shape) -> Model:
+    recipe = {"steps": 500_000, "batch": 32, "learning_rate": 5e-4, "optimiser": "adam"}
+    problem = "attends over whole strips of full-size pixels, which outgrows the NPU"
+    constructor, recipe["control"] = partial(eirsr.Eirsr, shape), 0.2
+    return Model(
+        name, summary, constructor, _ANY_SCALE, recipe, eirsr.TILE, (problem, "eirsr-t-opt")
+    )
+
+
 def _piunet(name: str, summary: str, variant: piunet.Variant, scales: tuple[int, ...]) -> Model:
-    recipe = {"steps": 200_000, "batch": 24, "patch": 32, "learning_rate": 1e-4, "generated": 0.0}
-    return Model(name, summary, partial(piunet.Piunet, variant), scales, recipe, Size(128, 128))
+    recipe: dict[str, Any] = {
+        "steps": 200_000,
+        "batch": 24,
+        "patch": 32,
+        "learning_rate": 1e-4,
+        "generated": 0.0,
+    }
+    recipe.update(optimiser="adam", edges=0.0)
+    limit = Size(128, 128), ("would compile to a gigabyte or more", "piunet-opt")
+    return Model(name, summary, partial(piunet.Piunet, variant), scales, recipe, *limit)
 
 
 MODELS = {
     model.name: model
     for model in [
-        Model("eirsr-t-opt", "EIRSR's three blocks, shaped for the NPU", EirsrTOpt),
-        Model("piunet-opt", "Bursts of any length at video rate", PiunetOpt),
+        Model("eirsr-t-opt", "EIRSR's three blocks, shaped for the NPU", EirsrTOpt, _ANY_SCALE),
+        _eirsr("eirsr", "EIRSR as published", eirsr.FULL),
+        _eirsr("eirsr-t", "A smaller EIRSR", eirsr.TINY),
+        Model("piunet-opt", "Bursts of any length at video rate", PiunetOpt, recipe={"edges": 0.0}),
         _piunet("piunet", "PIUnet as published", piunet.ORIGINAL, (3, 2, 4)),
         _piunet("piunet-residual", "PIUnet on a reference frame", piunet.RESIDUAL, _ANY_SCALE),
         _piunet("piunet-residual-v2", "The same, with GroupNorm", piunet.RESIDUAL_V2, _ANY_SCALE),

@@ -13,12 +13,11 @@ from torch import Tensor
 
 from irsr.models.network import Network
 from irsr.models.piunet.original import load_original
-from irsr.models.registry import find_model
+from irsr.models.registry import DEFAULT_WEIGHTS, SHIPPED_NAMES, find_model
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.files import write_atomically
 
-FORMAT_VERSION = 1
-FOREIGN_SUFFIXES = (".pt", ".pth")
+FORMAT_VERSION = 2
 #: A checkpoint is a weights file that also holds tensors under this prefix.
 TRAINING_PREFIX = "training/"
 
@@ -34,8 +33,16 @@ class Weights:
     settings: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def load(cls, path: Path) -> Weights:
-        if path.suffix in FOREIGN_SUFFIXES:
+    def load(cls, path: Path, expected: str | None = None) -> Weights:
+        """`expected` is the model that the file must be for."""
+        loaded = cls._read(path)
+        if expected not in (None, loaded.model):
+            raise IrsrError(f"{path} holds {loaded.model} x{loaded.scale}, not {expected}")
+        return loaded
+
+    @classmethod
+    def _read(cls, path: Path) -> Weights:
+        if path.suffix in (".pt", ".pth"):
             tensors, scale, settings = load_original(path)
             return cls("piunet", scale, tensors, {}, settings)
         try:
@@ -44,7 +51,7 @@ class Weights:
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             if (version := header.pop("format_version")) > FORMAT_VERSION:
                 raise IrsrError(f"{path} has format version {version}: upgrade irsr to use it")
-            return cls(tensors=tensors, **header)
+            return cls(tensors=tensors, **(_from_version_1(header) if version == 1 else header))
         except FileNotFoundError:
             raise IrsrError(f"{path} is missing") from None
         except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
@@ -72,21 +79,36 @@ class Weights:
         return network.eval()
 
 
+def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
+    """Spell out the choices that version 1 did not offer."""
+    if header["model"] == "piunet-opt":
+        header["settings"]["stages"] = 1
+    if "recipe" in header["training"]:
+        header["training"]["recipe"].update(optimiser="adam", edges=0.0)
+    return header
+
+
+def find_weights(name: str, scale: int | None, weights: Path | str | None) -> Path:
+    """`weights` is a file, or the name of shipped ones."""
+    model, wanted = find_model(name), str(weights or DEFAULT_WEIGHTS)
+    if wanted not in SHIPPED_NAMES:
+        return Path(wanted)
+    scale = model.checked_scale(scale)
+    shipped = model.shipped_weights(scale)
+    if wanted not in shipped:
+        raise IrsrError(
+            f"no {wanted} x{scale} weights ship for {name}: make some with `irsr train`, "
+            "and give them as --weights"
+        )
+    return shipped[wanted]
+
+
 def load_network(
-    name: str, scale: int | None = None, weights: Path | None = None, **changes: Any
+    name: str, scale: int | None = None, weights: Path | str | None = None, **changes: Any
 ) -> Network:
-    """A trained model: from `weights`, which then also give the scale, or else as shipped."""
-    model = find_model(name)
-    if weights is None:
-        scale = model.create(scale, **changes).contract.scale
-        weights = model.shipped_weights(scale)
-        if weights is None:
-            raise IrsrError(
-                f"no x{scale} weights ship for {name}: make some with `irsr train`, "
-                "and give them as --weights"
-            )
-    loaded = Weights.load(weights)
-    if loaded.model != name or scale not in (None, loaded.scale):
-        wanted = f"{name} x{scale}" if scale else name
-        raise IrsrError(f"{weights} holds {loaded.model} x{loaded.scale}, not {wanted}")
+    """A trained model. A weights file also gives the scale."""
+    path = find_weights(name, scale, weights)
+    loaded = Weights.load(path, expected=name)
+    if scale not in (None, loaded.scale):
+        raise IrsrError(f"{path} holds {loaded.model} x{loaded.scale}, not {name} x{scale}")
     return loaded.network(**changes)

@@ -1,8 +1,8 @@
-"""A run's state on disk: a weights file that also holds Adam's moments."""
+"""A run's state on disk: a weights file that also holds the optimiser's moments."""
 
 from __future__ import annotations
 
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,9 @@ from torch.optim.optimizer import Optimizer
 from irsr.models.network import Network
 from irsr.models.weights import TRAINING_PREFIX, Weights
 from irsr.runtime.errors import IrsrError
+from irsr.training.recipe import Recipe
+
+CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
 
 
 def snapshot(run: Weights, network: Network, steps_done: int) -> Weights:
@@ -27,6 +30,12 @@ def save_checkpoint(path: Path, weights: Weights, network: Network, optimiser: O
         for key, value in optimiser.state.get(parameter, {}).items()
     }
     replace(weights, tensors={**weights.tensors, **moments}).save(path)
+
+
+def run_in(folder: Path, model: str) -> Weights | None:
+    """The run of `model` that `folder` holds, whose choices stand for any that are left out."""
+    saved = Weights.load(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
+    return saved if saved and saved.model == model else None
 
 
 def resume(path: Path, run: Weights, network: Network, optimiser: Optimizer) -> int:
@@ -52,4 +61,4 @@ def resume(path: Path, run: Weights, network: Network, optimiser: Optimizer) -> 
 def _identity(run: Weights) -> dict[str, Any]:
     model = {"model": run.model, "scale": run.scale, "settings": run.settings}
     origin = {"data": run.training["data"], "start": run.training.get("start")}
-    return {**model, **run.training["recipe"], **origin}
+    return {**model, **asdict(Recipe(**run.training["recipe"])), **origin}

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from tqdm import tqdm
 
-from irsr.evaluation.scenes import clutter
+from irsr.evaluation.scenes import clutter, straight_edges
 from irsr.evaluation.sources import find_sources, read_measurements
 from irsr.runtime.arrays import Frame, average_pool, less_level
 from irsr.runtime.errors import FrameError, IrsrError
@@ -71,6 +71,8 @@ class Crops:
         return clutter(rng, side, side, ideal=ideal)
 
     def _any_crop(self, rng: np.random.Generator) -> Frame:
+        if self._recipe.edges and rng.random() < self._recipe.edges:
+            return straight_edges(rng, self._side)
         if rng.random() < self._recipe.generated:
             # A short run would spend its time making scenes that it sees once.
             index = int(rng.integers(min(_GENERATED_SCENES, self._recipe.steps // 5 + 20)))

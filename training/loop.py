@@ -1,27 +1,36 @@
-"""The training loop: Adam with cosine decay, and a checkpoint to resume from."""
+"""The training loop: a warm-up, cosine decay, and a checkpoint to resume from."""
 
 from __future__ import annotations
 
 import math
 import time
-from dataclasses import asdict
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.optim.adam import Adam
+from torch.optim.optimizer import Optimizer
 from tqdm import tqdm
 
+from irsr.models.network import Network
 from irsr.models.registry import find_model
-from irsr.models.weights import Weights, load_network
+from irsr.models.weights import Weights, find_weights
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.files import refuse_to_overwrite
-from irsr.training.checkpoint import resume, save_checkpoint, snapshot
-from irsr.training.loss import LOSSES
+from irsr.training.checkpoint import CHECKPOINT, WEIGHTS, resume, save_checkpoint, snapshot
+from irsr.training.loss import loss_for
 from irsr.training.patches import Patches
 from irsr.training.recipe import Recipe
+from irsr.training.soap import Soap
+from irsr.training.team import Team, join_team
 
-CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
+_OPTIMISERS: dict[str, Callable[..., Optimizer]] = {
+    "adam": partial(Adam, betas=(0.9, 0.99), foreach=True),
+    "soap": Soap,
+}
 _WARM_UP_STEPS = 200
 _LARGEST_GRADIENT = 1.0
 
@@ -34,7 +43,7 @@ def train(
     *,
     scale: int | None = None,
     settings: dict[str, Any] | None = None,
-    start: Path | None = None,
+    start: Path | str | None = None,
     device: str = "auto",
     checkpoint_seconds: float = 30,
 ) -> Path:
@@ -42,62 +51,92 @@ def train(
 
     `start` names weights to fine-tune, which also give the scale and settings that are left out.
     """
-    target = _device(device)
-    torch.manual_seed(recipe.seed)
-    settings, origin = settings or {}, {}
+    checkpoint, weights = folder / CHECKPOINT, folder / WEIGHTS
+    with join_team(device) as team:
+        recipe, scale, settings = team.from_leader((recipe, scale, settings or {}))
+        torch.manual_seed(recipe.seed)
+        network, run = _beginning(model, scale, settings, start, folder)
+        network.to(team.device).train()
+        optimiser = _OPTIMISERS[recipe.optimiser](network.parameters())
+        patches = Patches(data, network.contract, recipe, team.rank, team.size)
+        run.training.update(recipe=asdict(recipe), data=patches.summary())
+
+        done = team.from_leader(_open_folder(folder, run, network, optimiser) if team.leads else 0)
+        saved_at = time.monotonic()
+        steps = range(done, recipe.steps)
+        with tqdm(
+            steps, "training", recipe.steps, initial=done, mininterval=1, disable=not team.leads
+        ) as progress:
+            for step in progress:
+                loss = _step(network, optimiser, patches, recipe, team, step)
+                progress.set_postfix(loss=f"{loss:.3f}", refresh=False)
+                due = time.monotonic() - saved_at >= checkpoint_seconds or step + 1 == recipe.steps
+                if due and team.leads:
+                    state = snapshot(run, network, step + 1)
+                    save_checkpoint(checkpoint, state, network, optimiser)
+                    saved_at = time.monotonic()
+        if team.leads:
+            snapshot(run, network, recipe.steps).save(weights)
+    return weights
+
+
+def _beginning(
+    model: str, scale: int | None, settings: dict[str, Any], start: Path | str | None, folder: Path
+) -> tuple[Network, Weights]:
+    """The network before its first step, and a description of the run so far."""
     if start is None:
         network = find_model(model).create(scale, **settings)
-    else:
-        refuse_to_overwrite([start], [folder / CHECKPOINT, folder / WEIGHTS])
-        network, earlier = load_network(model, scale, start, **settings), Weights.load(start)
-        settings, origin = {**earlier.settings, **settings}, {"start": earlier.training}
-    network.to(target).train()
-    optimiser = Adam(network.parameters(), betas=(0.9, 0.99), foreach=True)
-    patches = Patches(data, network.contract, recipe)
-    provenance = {"recipe": asdict(recipe), "data": patches.summary(), **origin}
-    run = Weights(model, network.contract.scale, {}, provenance, settings)
-    loss_of = LOSSES[network.contract.stages.name]
+        return network, Weights(model, network.contract.scale, {}, {}, settings)
+    path = find_weights(model, scale, start)
+    refuse_to_overwrite([path], [folder / CHECKPOINT, folder / WEIGHTS])
+    earlier = Weights.load(path, expected=model)
+    run = replace(
+        earlier,
+        scale=scale or earlier.scale,
+        tensors={},
+        training={"start": earlier.training},
+        settings={**earlier.settings, **settings},
+    )
+    network = find_model(model).create(run.scale, **run.settings)
+    state, wanted = earlier.network(**settings).state_dict(), network.state_dict()
+    # At another scale the last layer has another shape, and starts afresh.
+    fitting = {name: value for name, value in state.items() if value.shape == wanted[name].shape}
+    network.load_state_dict(fitting, strict=False)
+    return network, run
 
-    checkpoint, weights = folder / CHECKPOINT, folder / WEIGHTS
-    if weights.exists() and not checkpoint.exists():
-        raise IrsrError(f"{weights} would be overwritten: choose another folder")
+
+def _open_folder(folder: Path, run: Weights, network: Network, optimiser: Optimizer) -> int:
+    """Returns the steps that are already done."""
+    if (folder / CHECKPOINT).exists():
+        return resume(folder / CHECKPOINT, run, network, optimiser)
+    if (folder / WEIGHTS).exists():
+        raise IrsrError(f"{folder / WEIGHTS} would be overwritten: choose another folder")
     folder.mkdir(parents=True, exist_ok=True)
-    done = resume(checkpoint, run, network, optimiser) if checkpoint.exists() else 0
+    return 0
 
-    saved_at = time.monotonic()
-    with tqdm(desc="training", initial=done, total=recipe.steps, mininterval=1) as progress:
-        for step in range(done, recipe.steps):
-            inputs, *wanted = (
-                torch.from_numpy(array).to(target, memory_format=torch.channels_last)
-                for array in patches.batch(step)
-            )
-            loss = loss_of(network.outputs(inputs), wanted, step / recipe.steps)
-            optimiser.zero_grad()
-            loss.backward()
-            if not torch.nn.utils.clip_grad_norm_(
-                network.parameters(), _LARGEST_GRADIENT
-            ).isfinite():
-                raise IrsrError(f"training diverged at step {step}: try a lower --learning-rate")
-            optimiser.param_groups[0]["lr"] = recipe.learning_rate * schedule(step, recipe.steps)
-            optimiser.step()
 
-            progress.set_postfix(loss=f"{loss.item():.3f}", refresh=False)
-            progress.update()
-            if time.monotonic() - saved_at >= checkpoint_seconds or step + 1 == recipe.steps:
-                save_checkpoint(checkpoint, snapshot(run, network, step + 1), network, optimiser)
-                saved_at = time.monotonic()
-
-    snapshot(run, network, recipe.steps).save(weights)
-    return weights
+def _step(
+    network: Network, optimiser: Optimizer, patches: Patches, recipe: Recipe, team: Team, step: int
+) -> float:
+    team.follow_leader(network)
+    inputs, *wanted = (
+        torch.from_numpy(array).to(team.device, memory_format=torch.channels_last)
+        for array in patches.batch(step)
+    )
+    loss_of = loss_for(network.contract, recipe.control)
+    loss = loss_of(network.outputs(inputs), wanted, step / recipe.steps)
+    optimiser.zero_grad()
+    loss.backward()
+    team.average_gradients(network)
+    if not torch.nn.utils.clip_grad_norm_(network.parameters(), _LARGEST_GRADIENT).isfinite():
+        raise IrsrError(f"training diverged at step {step}: try a lower --learning-rate")
+    if team.leads:
+        optimiser.param_groups[0]["lr"] = recipe.learning_rate * schedule(step, recipe.steps)
+        optimiser.step()
+    return float(loss.item())
 
 
 def schedule(step: int, steps: int) -> float:
     """The learning rate as a fraction of its peak."""
     warm_up = min(1.0, (step + 1) / min(_WARM_UP_STEPS, steps / 10))
     return warm_up * (1 + math.cos(math.pi * step / steps)) / 2
-
-
-def _device(name: str) -> torch.device:
-    if name == "cuda" and not torch.cuda.is_available():
-        raise IrsrError("torch finds no CUDA device")
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")

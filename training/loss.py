@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from irsr.runtime.contract import Contract
 from irsr.runtime.stages.fused_samples import INTERVAL_DEVIATIONS, INTERVAL_SHARE, LOG_SPREAD_GAIN
 
 #: Takes the outputs, the example's target, weight and extra, and how much of the run is done.
@@ -16,12 +18,23 @@ Loss = Callable[[list[Tensor], list[Tensor], float], Tensor]
 _REACH = 3  # the shift search goes this many pixels each way
 _L1_SHARE = 0.25  # of a run, before the likelihood takes over
 _INTERVAL_WEIGHT = 0.1
+_CONTROL_STAGES = 5
 
 
 def relative_l1(outputs: list[Tensor], wanted: list[Tensor], progress: float) -> Tensor:
     """The mean absolute error, where each patch counts as much as any other."""
     target, weight = wanted[:2]
     return (weight * (outputs[0] - target)).abs().mean()
+
+
+def controlled(
+    outputs: list[Tensor], wanted: list[Tensor], progress: float, first_alpha: float
+) -> Tensor:
+    """EIRSR's: adds a control term, the same error against a cleaned-up truth."""
+    _, weight, cleaned = wanted
+    alpha = first_alpha * 0.5 ** int(_CONTROL_STAGES * progress)
+    control = relative_l1(outputs, [cleaned, weight], progress)
+    return relative_l1(outputs, wanted, progress) + alpha * control
 
 
 def l1_and_interval(outputs: list[Tensor], wanted: list[Tensor], progress: float) -> Tensor:
@@ -62,9 +75,10 @@ def shift_searched(image: Tensor, truth: Tensor, clear: Tensor, log_scale: Tenso
     return mean(losses).flatten(1).amin(1).mean()
 
 
-LOSSES: dict[str, Loss] = {
-    "packed-detail": relative_l1,
-    "unit-range": relative_l1,
-    "fused-samples": l1_and_interval,
-    "frame-stack": registered,
-}
+_BURST_LOSSES: dict[str, Loss] = {"fused-samples": l1_and_interval, "frame-stack": registered}
+
+
+def loss_for(contract: Contract, control: float) -> Loss:
+    if contract.is_burst:
+        return _BURST_LOSSES[contract.stages.name]
+    return partial(controlled, first_alpha=control) if control else relative_l1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from irsr.models.registry import find_model
@@ -17,25 +17,38 @@ class Recipe:
     patch: int = 48
     #: The peak, before the cosine decay.
     learning_rate: float = 4e-3
+    optimiser: str = "soap"
     seed: int = 0
     #: The fraction of patches that come from generated scenes.
     generated: float = 0.5
+    #: The fraction that hold only perfect steps, which teach a network not to ring at the border.
+    edges: float = 0.03
     #: The fraction of real patches that are shrunk from a wider crop.
     zoomed: float = 0.5
     #: The fraction that get a fine grain in their truth, which a burst can recover as detail.
     grainy: float = 0.0
+    #: The fraction of single frames that get a sensor's noise and column stripes.
+    noisy: float = 0.0
+    #: The control term's weight at the start. It halves at each fifth of the run.
+    control: float = 0.0
+    #: How much Laplacian sharpening follows the guided filter in the control term's target.
+    sharpen: float = 0.0
     #: How often each source folder is drawn from, relative to the others. Unnamed ones have 1.
     shares: dict[str, float] = field(default_factory=dict)
 
     @classmethod
-    def for_model(cls, model: str, **changes: Any) -> Recipe:
-        return cls(**{**find_model(model).recipe, **changes})
+    def for_model(cls, model: str, fine_tuning: bool = False, **changes: Any) -> Recipe:
+        usual = cls(**find_model(model).recipe)
+        if fine_tuning:  # at the full rate it would forget what it knows
+            usual = replace(usual, learning_rate=usual.learning_rate / 4)
+        return replace(usual, **changes)
 
     def __post_init__(self) -> None:
         if min(self.steps, self.batch, self.patch) < 1:
             raise IrsrError("steps, batch and patch must be positive")
-        fractions = self.generated, self.zoomed, self.grainy
+        fractions = self.generated, self.edges, self.zoomed, self.grainy, self.noisy, self.sharpen
         if not 0 < self.learning_rate < 1 or not all(0 <= each <= 1 for each in fractions):
             raise IrsrError("the learning rate and each fraction must be between 0 and 1")
-        if self.seed < 0 or not all(0 <= share < float("inf") for share in self.shares.values()):
-            raise IrsrError("the seed and the shares cannot be negative")
+        amounts = self.seed, self.control, *self.shares.values()
+        if not all(0 <= each < float("inf") for each in amounts):
+            raise IrsrError("the seed, the control term and the shares cannot be negative")

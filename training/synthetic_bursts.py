@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from irsr.evaluation.bursts import camera_shift, displaced, span
+from irsr.evaluation.scenes import texture
 from irsr.runtime.arrays import Frame, average_pool
 from irsr.runtime.contract import Contract
 
@@ -15,16 +16,18 @@ def troubled_burst(truth: Frame, contract: Contract, rng: np.random.Generator) -
         return bool(rng.random() < chance)
 
     count = contract.frames
-    if contract.any_frames and sometimes(0.4):
-        count = 1 if sometimes(0.4) else int(rng.integers(2, 2 * contract.frames))
+    if contract.any_frames and sometimes(0.3):
+        count = 1 if sometimes(0.35) else int(rng.integers(2, 2 * contract.frames))
     shift, warp = camera_shift(contract)
-    if sometimes(0.1):  # on a tripod
+    if sometimes(0.07):  # on a tripod
         shift, warp = rng.uniform(0, 0.3), 0.0
-    elif contract.any_frames and sometimes(0.15):  # rough enough for the flow to fail in places
+    elif contract.any_frames and sometimes(0.08):  # rough enough for the flow to fail in places
         shift, warp = 3 * shift, rng.uniform(2, 6)
 
     views = [truth] + [displaced(truth, rng, shift, warp) for _ in range(count - 1)]
-    if sometimes(0.2):
+    if contract.any_frames and sometimes(0.15):
+        _add_parallax(views, rng)
+    if sometimes(0.15):
         _move_an_object(views, rng)
     if count > 1 and sometimes(0.1):
         views[rng.integers(1, count)] = np.rot90(truth, 2) * rng.integers(
@@ -42,6 +45,17 @@ def troubled_burst(truth: Frame, contract: Contract, rng: np.random.Generator) -
     if contract.reference and sometimes(0.3):
         burst[1:] += 3 * noise * rng.standard_normal((count - 1, 1, 1), np.float32)
     return burst
+
+
+def _add_parallax(views: list[Frame], rng: np.random.Generator) -> None:
+    """Part of the scene slides over the rest, a little further in each frame."""
+    near = texture(rng, *views[0].shape[::-1], grain=int(rng.integers(12, 60))) > 0.5
+    step = rng.normal(0, 1, 2) * np.exp(rng.uniform(np.log(0.05), np.log(1.5)))
+    for index, view in enumerate(views[1:], start=1):
+        move = np.column_stack([np.eye(2), index * step])
+        size, edges = view.shape[::-1], cv2.BORDER_REPLICATE
+        slid = cv2.warpAffine(view, move, size, flags=cv2.INTER_CUBIC, borderMode=edges)
+        np.copyto(view, slid, where=np.roll(near, (index * step[::-1]).astype(int), (0, 1)))
 
 
 def _move_an_object(views: list[Frame], rng: np.random.Generator) -> None:

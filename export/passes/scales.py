@@ -29,6 +29,8 @@ def _fuse(graph: Graph, node: Node) -> bool:
     after = [user for user in graph.users(node.output[0]) if user.op_type == "Conv"]
     if value is None or len(shape) != 4 or not (before or after):
         return False
+    if _is_part_of_gelu(graph, node, source):
+        raise Declined("it is part of a GELU, which stays on the NPU only while it is whole")
     if (1,) * (4 - value.ndim) + value.shape not in ((1, 1, 1, 1), (1, shape[1], 1, 1)):
         raise Declined("its factor is not one number for each channel")
     factors = np.broadcast_to(value.ravel(), shape[1]).astype(np.float64)
@@ -46,3 +48,13 @@ def _fuse(graph: Graph, node: Node) -> bool:
     kernel = old.kernel * by_output[:, :, None, None]
     replace(old, source=source, kernel=kernel).write_over(graph, after[0])
     return True
+
+
+def _is_part_of_gelu(graph: Graph, node: Node, source: str) -> bool:
+    """An exporter writes x (erf(x / sqrt 2) + 1) 0.5, and the compiler looks for just that."""
+    product = graph.producer(source, "Mul")
+    sums = filter(
+        None, (graph.producer(name, "Add") for name in (product.input if product else []))
+    )
+    ends = any(graph.producer(name, "Erf") for each in sums for name in each.input)
+    return ends or any(user.op_type == "Erf" for user in graph.users(node.output[0]))

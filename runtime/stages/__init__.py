@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import BundleError
 from irsr.runtime.stages.frame_stack import FrameStack
 from irsr.runtime.stages.fused_samples import FusedSamples
-from irsr.runtime.stages.packed_detail import PackedDetail
+from irsr.runtime.stages.packed_detail import PackedCorrection, PackedDetail
 from irsr.runtime.stages.protocol import HostStages
 from irsr.runtime.stages.unit_range import UnitRange
 
 _STAGES: dict[tuple[str, int], Callable[..., HostStages]] = {
     ("packed-detail", 1): PackedDetail,
+    ("packed-correction", 1): PackedCorrection,
     ("unit-range", 1): UnitRange,
     ("frame-stack", 1): FrameStack,
-    ("fused-samples", 1): FusedSamples,
+    ("fused-samples", 1): partial(FusedSamples, version=1),
+    ("fused-samples", 2): partial(FusedSamples, version=2),
 }
 
 

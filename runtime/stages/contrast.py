@@ -5,7 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from irsr.runtime.arrays import Frame, resize
+from irsr.runtime.arrays import Frame, Tensor, resize
 
 _HIGH_PASS = np.array([[-1, -1, -1], [-1, 8, -1], [-1, -1, -1]], np.float32) / 9
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -32,3 +32,10 @@ def local_contrast(detail: Frame, cell: int, packing: int) -> Frame:
     peaks = cv2.dilate(strips, np.ones((1, cell), np.uint8), anchor=(0, 0))[:, ::cell]
     envelope = cv2.blur(cv2.dilate(peaks, _NEIGHBOURS), (3, 3), borderType=cv2.BORDER_REPLICATE)
     return resize(np.maximum(envelope, _SMALLEST_CONTRAST), cell // packing)
+
+
+def training_units(detail: Tensor, contrast: Frame) -> tuple[Tensor, float]:
+    """The contrast to divide a target by, and the RMS of the detail that the base misses."""
+    base_error = max(float(detail.std(dtype=np.float64)), 1e-4 * float(contrast.max()))
+    # Bounded below, because a frame can be flat where its truth is not.
+    return np.maximum(contrast, 1e-4 * base_error)[None, None], base_error

@@ -26,7 +26,8 @@ from irsr.runtime.arrays import (
     unpack,
 )
 from irsr.runtime.registration import CELL, Registrar, sample, typical
-from irsr.runtime.stages.contrast import high_pass, level, local_contrast
+from irsr.runtime.stages.contrast import high_pass, level, local_contrast, training_units
+from irsr.runtime.stages.fine_grid import FineGrid
 from irsr.runtime.stages.protocol import Example, Prepared
 
 PACKING = 2
@@ -55,20 +56,24 @@ class _Context:
 @dataclass(frozen=True)
 class FusedSamples:
     scale: int
+    #: Version 2 corrects for where the samples happened to fall, and tells the graph the noise.
+    version: int
 
     @property
     def channels(self) -> int:
-        return 2 * PACKING**2 * (1 + self.scale**2)
+        return 2 * PACKING**2 * (1 + self.scale**2) + (self.version > 1)
 
     def prepare(self, frame: Frame, allowance: tuple[float, float] = _ALLOWANCE) -> Prepared:
         zero = level(frame[0])
         reference = less_level(frame[0], zero)
-        grid = _FineGrid(reference, self.scale)
+        grid = FineGrid(reference, self.scale)
         for samples in _samples(
             reference, (less_level(f, zero) for f in _distinct(frame)), allowance
         ):
             grid.add(*samples)
         (shift, misfit), (fine_shift, confidence) = grid.by_pixel(), grid.by_output_pixel()
+        if self.version > 1:
+            fine_shift = grid.refined(fine_shift)
 
         # The base is the fused frame, which has lost the reference's noise. The correction is what
         # the samples say beyond it.
@@ -83,7 +88,12 @@ class FusedSamples:
         confidence *= resize(activity, self.scale)
         coarse = [pack(plane, PACKING) for plane in (detail, misfit)]
         fine = [pack(plane, PACKING * self.scale) for plane in (correction, confidence)]
-        tensor = np.concatenate([coarse[0], *fine, coarse[1]], axis=1)
+        noise = (
+            [resize(grid.noise(misfit, CELL), CELL // PACKING)[None, None]]
+            if self.version > 1
+            else []
+        )
+        tensor = np.concatenate([coarse[0], *fine, coarse[1], *noise], axis=1)
         tensor /= contrast
         base = resize(fused, self.scale, cv2.INTER_CUBIC)
         context = _Context(frame, zero, base, contrast, activity)
@@ -101,8 +111,7 @@ class FusedSamples:
         prepared = self.prepare(frame, _TRAINING_ALLOWANCE)
         context = prepared.context
         detail = pack(less_level(truth, context.level) - context.base, PACKING * self.scale)
-        base_error = max(float(detail.std(dtype=np.float64)), 1e-4 * float(context.contrast.max()))
-        contrast = np.maximum(context.contrast, 1e-4 * base_error)[None, None]
+        contrast, base_error = training_units(detail, context.contrast)
         activity = np.maximum(pack(context.activity, PACKING) / contrast, 1e-6)
         return Example(prepared.inputs[0], detail / contrast, contrast / base_error, activity)
 
@@ -141,41 +150,3 @@ def _samples(
         weight[cv2.inRange(nearest, (0, 0), (columns - 1, rows - 1)) == 0] = 0  # type: ignore[call-overload]
         if min(weight.mean(), np.vdot(weight, texture) / (texture.sum() or 1)) >= _LEAST_AGREEMENT:
             yield weight, offsets, difference
-
-
-class _FineGrid:
-    """Weighted sums of samples, binned twice as finely as the output and then filtered once."""
-
-    def __init__(self, reference: Frame, scale: int) -> None:
-        rows, columns = reference.shape
-        self._bins, self._unit = 2 * scale, np.float32(np.ptp(reference) or 1)
-        self._sums = np.zeros((2, rows * self._bins, columns * self._bins), np.float32)
-        self._pitch = columns * self._bins
-        self._corners = self._bins * (np.arange(rows)[:, None] * self._pitch + np.arange(columns))
-        self._count, self._total, self._squares = np.zeros((3, rows, columns), np.float32)
-
-    def add(self, weight: Frame, offsets: Frame, difference: Frame) -> None:
-        value = difference / self._unit
-        weighted = weight * value
-        bins = ((offsets + np.float32(0.5)) * np.float32(self._bins - 1e-3)).astype(np.int32)
-        places = (self._corners + (bins[..., 1] * self._pitch + bins[..., 0])).ravel()
-        for sums, term in zip(self._sums, (weight, weighted)):
-            np.add.at(sums.ravel(), places, term.ravel())
-        self._count += weight
-        self._total += weighted
-        cv2.accumulateProduct(weighted, value, self._squares)
-
-    def by_pixel(self) -> tuple[Frame, Frame]:
-        """The mean and the deviation of the differences within each of the reference's pixels."""
-        count = self._count + 1  # the reference is one more sample, with a difference of 0
-        mean = self._total / count
-        variance = np.maximum(self._squares / count - mean * mean, 0)
-        return mean * self._unit, np.sqrt(variance) * self._unit
-
-    def by_output_pixel(self) -> tuple[Frame, Frame]:
-        """The mean difference, and how well it is known: 0 from the reference alone."""
-        # The two filters make a tent: each sample is shared between the output pixels around it.
-        weight, total = (average_pool(cv2.GaussianBlur(sums, (3, 3), 0), 2) for sums in self._sums)
-        own = np.float32(1 / self._bins**2)
-        weight += own
-        return total * self._unit / weight, 1 - np.sqrt(own / weight)

@@ -24,7 +24,7 @@ from irsr.runtime.arrays import (
     resize,
     unpack,
 )
-from irsr.runtime.stages.contrast import high_pass, level, local_contrast
+from irsr.runtime.stages.contrast import high_pass, level, local_contrast, training_units
 from irsr.runtime.stages.protocol import Example, Prepared
 
 _BAND = 32  # packed rows finished at a time, so that they stay in the cache
@@ -40,6 +40,7 @@ _OPENCV_DEPTHS = {
 @dataclass(frozen=True)
 class _Context:
     frame: Frame
+    level: float
     centred: Frame
     contrast: Frame
 
@@ -51,12 +52,13 @@ class PackedDetail:
     contrast_cell: int = 8
 
     def prepare(self, frame: Frame) -> Prepared:
-        centred = less_level(frame, level(frame))
+        zero = level(frame)
+        centred = less_level(frame, zero)
         detail = high_pass(centred)
         contrast = local_contrast(detail, self.contrast_cell, self.packing)
         packed = pack(detail, self.packing)
         packed /= contrast
-        return Prepared([packed], _Context(frame, centred, contrast))
+        return Prepared([packed], _Context(frame, zero, centred, contrast))
 
     def finish(self, outputs: list[Tensor], prepared: Prepared) -> list[Frame]:
         context = prepared.context
@@ -69,21 +71,19 @@ class PackedDetail:
             )
             band = unpack(outputs[0][:, :, packed] * context.contrast[packed], packing * scale)
             band += base[fine]
-            self._recentre(band, context.frame[source], result[fine])
+            self._store(band, context.frame[source], context.level, result[fine])
         return [result]
 
     def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
         prepared = self.prepare(frame)
         context = prepared.context
         base = resize(context.centred, self.scale)
-        self._recentre(base, context.centred, base)
-        detail = pack(less_level(truth, level(frame)) - base, self.packing * self.scale)
-        base_error = max(float(detail.std(dtype=np.float64)), 1e-4 * float(context.contrast.max()))
-        # Bounded below, because a frame can be flat where its truth is not.
-        contrast = np.maximum(context.contrast, 1e-4 * base_error)[None, None]
+        self._store(base, context.centred, 0.0, base)
+        detail = pack(less_level(truth, context.level) - base, self.packing * self.scale)
+        contrast, base_error = training_units(detail, context.contrast)
         return Example(prepared.inputs[0], detail / contrast, contrast / base_error)
 
-    def _recentre(self, fine: Frame, frame: Frame, result: Frame) -> None:
+    def _store(self, fine: Frame, frame: Frame, level: float, result: Frame) -> None:
         """Shift each block of `fine` to average to its pixel of `frame`, into `result`."""
         scale, (rows, columns) = self.scale, frame.shape
         blocks = fine.reshape(rows, scale, columns * scale)
@@ -96,3 +96,13 @@ class PackedDetail:
         shift = cv2.merge([frame - means] * scale).reshape(rows, columns * scale)
         for row in range(scale):
             cv2.add(blocks[:, row], shift, result[row::scale], dtype=depth)
+
+
+class PackedCorrection(PackedDetail):
+    """The same without the re-centring, which would put back the noise that a graph took out."""
+
+    def _store(self, fine: Frame, frame: Frame, level: float, result: Frame) -> None:
+        if (depth := _OPENCV_DEPTHS.get(frame.dtype.name)) is None:
+            result[...] = cast_like(np.add(fine, level, dtype=np.float64), frame)
+        else:
+            cv2.add(fine, (level, 0, 0, 0), result, dtype=depth)  # type: ignore[call-overload]

@@ -1,0 +1,1 @@
+"""EIRSR as published, and a smaller member of its family."""
