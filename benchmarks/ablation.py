@@ -13,7 +13,7 @@ from irsr.training.recipe import Recipe
 
 _FAMILY = Recipe(steps=600, batch=4, patch=32, learning_rate=4e-3, optimiser="adam", control=0.2)
 _OPT = Recipe(steps=1500, batch=8, patch=48)
-# What is left out, the setting that does it, and the paper's loss of PSNR in parallel and in series.
+# What is left out, the setting that does it, and the paper's loss of PSNR: parallel, serial.
 _REMOVED = [
     ("USCAB", "uscab", 0.73, 0.89),
     ("row attention", "rows", 0.78, 1.08),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import csv
-import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ from statistics import fmean, median
 
 from irsr.benchmarks.rows import Row, put_power
 from irsr.runtime.errors import IrsrError
+from irsr.runtime.files import as_lines
 
 _DELIMITERS = ",;\t|"
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "milli": 1e-3, "micro": 1e-6}
@@ -67,8 +67,7 @@ def read_meter(
     log: Path, near: datetime, start: datetime | None = None
 ) -> list[tuple[float, float]]:
     """Seconds since 1970 and watts. `near` settles what the log leaves open about the date."""
-    content = log.read_bytes()
-    lines = content.decode(json.detect_encoding(content), errors="replace").splitlines()
+    lines = as_lines(log.read_bytes())
     try:
         readings = list(_readings(lines, near, start))
     except (ValueError, csv.Error) as error:

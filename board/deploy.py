@@ -101,7 +101,7 @@ def _zip_own_code(path: Path) -> Path:
             spec = importlib.util.find_spec(f"irsr.{package}")
             assert spec and spec.origin
             folder = Path(spec.origin).parent
-            for source in sorted(folder.rglob("*.py")):
+            for source in sorted([*folder.rglob("*.py"), *folder.rglob("*.html")]):
                 name = f"irsr/{package}/{source.relative_to(folder).as_posix()}"
                 archive.writestr(zipfile.ZipInfo(name), source.read_bytes(), zipfile.ZIP_DEFLATED)
     return path

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from irsr.cli import (
     doctor,
     evaluate,
     models,
+    stream,
     train,
     upscale,
     verify,
@@ -24,6 +26,7 @@ from irsr.cli import (
 
 _COMMANDS = {
     "upscale": upscale,
+    "stream": stream,
     "build": build,
     "audit": audit,
     "verify": verify,
@@ -51,6 +54,7 @@ def parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = parser().parse_args(argv)
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # what it fails at gets a message of ours
     from irsr.runtime.errors import IrsrError
 
     # Only our own logger: the libraries underneath have much to say that is not for users.
@@ -71,6 +75,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         extra = "train" if arguments.command in ("train", "eval", "models") else "export"
         message = f"this needs {error.name}: in irsr's checkout, run `pip install '.[{extra}]'`"
+    except MemoryError:
+        message = "there is not enough memory for this job"
     except KeyboardInterrupt:
         print("irsr: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT

@@ -10,8 +10,19 @@ from irsr.cli import options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("input", type=Path, help="a PNG, TIFF or JPEG file, or a folder of them")
+    parser.add_argument(
+        "input", type=Path, help="an image or a temperature grid, or a folder of them"
+    )
     parser.add_argument("-o", "--output", type=Path, required=True, help="a file or a folder")
+    parser.add_argument(
+        "--preview",
+        type=Path,
+        nargs="?",
+        const=True,
+        default=False,
+        metavar="PLACE",
+        help="also write a picture with bicubic beside ours (default: beside the output)",
+    )
     options.add_upscaler(parser)
 
 
@@ -22,8 +33,10 @@ def run(arguments: argparse.Namespace) -> int:
     from irsr.runtime.files import refuse_to_overwrite
 
     bundle = options.load_bundle(arguments.model)
-    jobs = batch.plan(arguments.input, arguments.output, bundle.manifest.contract)
-    refuse_to_overwrite(filter(None, [arguments.model]), (p for job in jobs for p in job.targets))
+    jobs = batch.plan(
+        arguments.input, arguments.output, bundle.manifest.contract, arguments.preview
+    )
+    refuse_to_overwrite(filter(None, [arguments.model]), (p for job in jobs for p in job.outputs))
     failures = 0
     with options.open_upscaler(bundle, arguments) as upscaler:
         outcomes = batch.run(upscaler, jobs)

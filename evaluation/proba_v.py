@@ -26,7 +26,9 @@ def find_scenes(folder: Path) -> list[Path]:
 def read_scene(folder: Path, contract: Contract) -> tuple[Frame, Frame]:
     """The clearest frames, and the truth at the model's scale, NaN where its mask hides it."""
     try:
-        burst = np.stack(as_burst(read_burst(folder, contract, quiet=True), contract))
+        burst = np.stack(
+            as_burst([page.frame for page in read_burst(folder, contract, quiet=True)], contract)
+        )
     except FrameError as error:
         raise FrameError(f"{folder}: {error}") from error
     truth = read_frames(folder / "HR.png")[0].astype(np.float32)

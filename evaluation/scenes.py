@@ -34,14 +34,14 @@ def clutter(rng: np.random.Generator, width: int, height: int, *, ideal: bool = 
     return photograph(canvas, rng, blur=rng.uniform(0.35, 1.2), noise=noise)
 
 
-def straight_edges(rng: np.random.Generator, side: int) -> Frame:
-    """One to three perfect steps that run right across, and so meet the frame's border."""
+def straight_edges(rng: np.random.Generator, side: int, pixel: int) -> Frame:
+    """One to three perfect steps that run right across, most of them between two `pixel`s."""
     places = np.arange(side) + 0.5
     angle = 0 if rng.random() < 0.7 else rng.normal(0, 0.15)
     across = places * np.cos(angle) + places[:, None] * np.sin(angle)
     edges = rng.uniform(0.1, 0.9, rng.integers(1, 4)) * side
-    if rng.random() < 0.7:  # on the border of a pixel at every scale
-        edges = (edges / 12).round() * 12
+    if rng.random() < 0.7:
+        edges = (edges / pixel).round() * pixel
     steps = [rng.normal() * np.clip(across - edge + 0.5, 0, 1) for edge in edges]
     return np.sum(steps, axis=0, dtype=np.float32)
 

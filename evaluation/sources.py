@@ -5,11 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
 from irsr.runtime.arrays import Frame
-from irsr.runtime.images import find_images, read_frames
-from irsr.runtime.no_data import find_no_data
+from irsr.runtime.images import find_images, read_pages
 
 
 def find_sources(folder: Path) -> dict[str, list[Path]]:
@@ -23,6 +20,4 @@ def find_sources(folder: Path) -> dict[str, list[Path]]:
 
 def read_measurements(path: Path) -> Iterator[Frame]:
     """A file's frames, with every pixel that holds no data as NaN."""
-    for frame in read_frames(path):
-        missing = find_no_data(frame)
-        yield frame if missing is None else np.where(missing, np.nan, frame)
+    return (page.measurements() for page in read_pages(path))

@@ -44,10 +44,10 @@ class EirsrTOpt(Network):
         Unless it is `faithful`, blocks need not average to their source, so it can remove noise.
         """
         super().__init__()
-        stages = "packed-detail" if faithful else "packed-correction"
+        stages = ("packed-detail", 2) if faithful else ("packed-correction", 1)
         self.contract = Contract(
             scale=scale,
-            stages=StageSpec(stages, 1, {"packing": _PACKING, "contrast_cell": 8}),
+            stages=StageSpec(*stages, {"packing": _PACKING, "contrast_cell": 8}),
             # Attention leaves the NPU unless the token grid's height is a multiple of 4.
             size_multiple=Size(_TOKEN, 4 * _TOKEN),
             overlap=_TOKEN,

@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
 
 from irsr.runtime.bursts import find_bursts, read_burst
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import FrameError, IrsrError
-from irsr.runtime.files import refuse_to_overwrite
+from irsr.runtime.files import refuse_to_overwrite, write_atomically
+from irsr.runtime.formats.page import Page
+from irsr.runtime.formats.pictures import holds_raw_plane
 from irsr.runtime.images import (
+    DAMAGE,
     JPEG_SUFFIXES,
     SUFFIXES,
-    check_writable,
+    TIFF_SUFFIXES,
+    check_output_name,
     find_images,
-    read_frames,
-    write_frames,
+    read_pages,
+    write_pages,
 )
 from irsr.runtime.pipeline import ordered_map
+from irsr.runtime.preview import beside_bicubic
 from irsr.runtime.upscaler import Upscaler
 
 
@@ -27,16 +36,50 @@ class Job(NamedTuple):
     source: Path
     #: The image, and for a burst model its uncertainty.
     targets: list[Path]
+    preview: Path | None = None
+
+    @property
+    def outputs(self) -> list[Path]:
+        return [path for path in (*self.targets, self.preview) if path]
 
 
-def plan(source: Path, target: Path, contract: Contract) -> list[Job]:
-    """Pair a file, each image in a folder, or each burst with its outputs."""
+def plan(source: Path, target: Path, contract: Contract, preview: Path | bool = False) -> list[Job]:
+    """Pair a file, each image in a folder, or each burst with its outputs.
+
+    `preview` asks for a picture of each. If it is True they lie beside the outputs.
+    """
     if not source.exists():
         raise FrameError(f"{source} is missing")
     jobs = _burst_jobs(source, target) if contract.is_burst else _frame_jobs(source, target)
     inputs = find_images(source, recursive=contract.is_burst) if source.is_dir() else [source]
-    refuse_to_overwrite(inputs, (path for job in jobs for path in job.targets))
+    check_output_name(jobs[0].targets[0])
+    if preview:
+        jobs = _with_previews(jobs, preview)
+    outputs = [path for job in jobs for path in job.outputs]
+    refuse_to_overwrite(inputs, outputs)
+    ((name, count),) = Counter(str(path.absolute()).casefold() for path in outputs).most_common(1)
+    if count > 1:
+        raise IrsrError(f"two outputs would both be {name}: rename one of the inputs")
     return jobs
+
+
+def _with_previews(jobs: list[Job], place: Path | bool) -> list[Job]:
+    if isinstance(place, Path) and len(jobs) == 1 and place.suffix.lower() == ".png":
+        return [jobs[0]._replace(preview=place)]
+    if isinstance(place, Path) and place.suffix and not place.is_dir():
+        raise IrsrError(f"{place}: --preview takes a .png for one input, and otherwise a folder")
+    images = [job.targets[0] for job in jobs]
+    root = Path(os.path.commonpath([image.parent for image in images]))
+    # Many get a folder of their own, so that the outputs can be read again as a set.
+    folder = place if isinstance(place, Path) else root / "previews" if len(jobs) > 1 else root
+    stems = Counter(str(image.with_suffix("")).casefold() for image in images)
+
+    def preview(image: Path) -> Path:
+        stem = image.with_suffix("")
+        name = (stem if stems[str(stem).casefold()] == 1 else image).relative_to(root)
+        return folder / f"{name}_preview.png"
+
+    return [job._replace(preview=preview(image)) for job, image in zip(jobs, images)]
 
 
 def _burst_jobs(source: Path, target: Path) -> list[Job]:
@@ -51,16 +94,10 @@ def _burst_jobs(source: Path, target: Path) -> list[Job]:
         images = [target / f"{burst.relative_to(source)}.tiff" for burst in bursts]
     if source.is_dir() and images[0].resolve().is_relative_to(source.resolve()):
         raise IrsrError(f"{target} lies in the input folder, where it would join the next burst")
-    jobs = [
+    return [
         Job(burst, [image, image.with_name(f"{image.stem}_uncertainty.tiff")])
         for burst, image in zip(bursts, images)
     ]
-    (name, count), *_ = Counter(
-        str(p).casefold() for job in jobs for p in job.targets
-    ).most_common()
-    if count > 1:
-        raise IrsrError(f"two bursts would both write {name}: rename one of their folders")
-    return jobs
 
 
 def _frame_jobs(source: Path, target: Path) -> list[Job]:
@@ -74,45 +111,72 @@ def _frame_jobs(source: Path, target: Path) -> list[Job]:
 
 
 def _into_folder(sources: list[Path], folder: Path) -> list[Job]:
-    # A JPEG becomes a PNG, because lossy coding would undo the detail and shift the values.
-    lossless = [suffix for suffix in SUFFIXES if suffix not in JPEG_SUFFIXES]
-    taken = Counter(path.name.casefold() for path in sources)
-    jobs = []
-    for path in sources:
-        name = path.name
-        if path.suffix.lower() not in lossless:
-            name = f"{path.stem}.png"
-            while taken[name.casefold()]:  # a.jpg beside a.png gives a.jpg.png
-                name = f"{Path(name).stem}{path.suffix}.png"
-            taken[name.casefold()] += 1
-        jobs.append(Job(path, [folder / name]))
-    return jobs
+    suffixes = {path: _output_suffix(path) for path in sources}
+    taken: set[str] = set()
+    names = {}
+    # Those that keep their name choose first: a.jpg beside a.png gives a.jpg.png.
+    for path in sorted(sources, key=lambda path: suffixes[path] != path.suffix):
+        name = f"{path.stem}{suffixes[path]}"
+        while name.casefold() in taken:
+            name = f"{Path(name).stem}{path.suffix}{suffixes[path]}"
+        taken.add(name.casefold())
+        names[path] = name
+    return [Job(path, [folder / names[path]]) for path in sources]
+
+
+def _output_suffix(source: Path) -> str:
+    suffix = source.suffix.lower()
+    if suffix in (".png", *TIFF_SUFFIXES):
+        return source.suffix
+    if suffix in JPEG_SUFFIXES:
+        with suppress(FrameError, OSError, *DAMAGE):  # its job will report that
+            if not holds_raw_plane(source):
+                return ".png"  # lossy coding would undo the detail, and shift the values
+    return ".tiff"
 
 
 def run(upscaler: Upscaler, jobs: list[Job]) -> Iterator[FrameError | None]:
     """Yield, for each job in turn, None or what is wrong with its file. The rest go on."""
+    workers = upscaler.frames_in_flight + 1  # one more can wait for the disk
 
     def attempt(job: Job) -> FrameError | None:
         try:
             if upscaler.contract.is_burst:
                 _fuse(upscaler, job)
-            else:
-                frames = read_frames(job.source)
-                check_writable(job.targets[0], frames)
-                write_frames(job.targets[0], [upscaler(frame) for frame in frames])
+            else:  # a file's pages overlap only when files cannot, so the memory is the same
+                _upscale(upscaler, job, workers if len(jobs) == 1 else 1)
         except FrameError as error:
             return error
+        except DAMAGE as error:  # a tag shows its faults only when it is rescaled or written
+            return FrameError(f"{job.source}: it has a damaged tag ({error})")
         return None
 
-    return ordered_map(attempt, jobs, min(len(jobs), upscaler.frames_in_flight))
+    return ordered_map(attempt, jobs, min(len(jobs), workers))
+
+
+def _upscale(upscaler: Upscaler, job: Job, workers: int) -> None:
+    def upscale(numbered: tuple[int, Page]) -> Page:
+        number, page = numbered
+        result = upscaler(frame := page.measurements())
+        if job.preview and number == 0:
+            write_atomically(job.preview, beside_bicubic(frame, result))
+        return page.enlarged(result)
+
+    write_pages(job.targets[0], ordered_map(upscale, enumerate(read_pages(job.source)), workers))
 
 
 def _fuse(upscaler: Upscaler, job: Job) -> None:
-    burst = read_burst(job.source, upscaler.contract)
-    check_writable(job.targets[0], burst[:1])
+    pages = read_burst(job.source, upscaler.contract)
+    frames = [page.measurements() for page in pages]
+    if len({page.frame.dtype for page in pages}) == 1:  # missing data turns integers into floats
+        common = np.result_type(*{frame.dtype for frame in frames})
+        frames = [frame.astype(common, copy=False) for frame in frames]
     try:
-        planes = upscaler.fuse(burst)
+        image, uncertainty = upscaler.fuse(frames)
     except FrameError as error:
         raise FrameError(f"{job.source}: {error}") from error
-    for target, plane in zip(job.targets, planes):
-        write_frames(target, [plane])
+    if job.preview:
+        write_atomically(job.preview, beside_bicubic(frames[0], image))
+    page = pages[0].enlarged(image)
+    write_pages(job.targets[0], [page])
+    write_pages(job.targets[1], [Page(uncertainty, page.tags)])

@@ -15,12 +15,17 @@ import numpy as np
 
 from irsr.runtime.arrays import Tensor
 from irsr.runtime.contract import Contract, Size
-from irsr.runtime.errors import BundleError
+from irsr.runtime.errors import BundleError, FrameError
 from irsr.runtime.files import write_atomically
+from irsr.runtime.limits import check_frame_size
 
 FORMAT_VERSION = 1
 DEFAULT_BUNDLE = Path(__file__).parent / "bundles" / "eirsr-t-opt-x2.irsr"
 MAX_UNPACKED_BYTES = 1 << 30
+# The largest compiled models shrink about twentyfold. A run of zeros shrinks a thousandfold.
+_LARGE_ENTRY, _MOST_SHRINKAGE = 32 << 20, 100
+_LARGEST_GRAPH_INPUT = 96 << 20
+_METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED  # zipfile does not bound the others' output
 MANIFEST, ONNX_ENTRY, RKNN_ENTRY = "manifest.json", "model.onnx", "model.rknn"
 
 
@@ -72,7 +77,7 @@ class Bundle:
                 return cls._read(archive)
         except OSError as error:
             raise BundleError(f"cannot read the bundle {path}: {error.strerror}") from error
-        except BundleError as error:
+        except (BundleError, FrameError) as error:
             raise BundleError(f"{path}: {error}") from None
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise BundleError(
@@ -88,6 +93,12 @@ class Bundle:
             raise BundleError(
                 f"it unpacks to more than the limit of {MAX_UNPACKED_BYTES >> 20} MiB"
             )
+        for info in archive.infolist():
+            most = _LARGE_ENTRY + _MOST_SHRINKAGE * info.compress_size
+            if info.filename.startswith("selftest/graph_input"):  # it repeats itself, by design
+                most = _LARGEST_GRAPH_INPUT
+            if info.file_size > most or info.compress_type not in _METHODS:
+                raise BundleError(f"{info.filename} unpacks to more than the limit for its size")
 
         def read(name: str) -> bytes:
             with archive.open(name) as entry:  # a bounded read: the stated size may be a lie
@@ -101,7 +112,9 @@ class Bundle:
         for name, content in entries.items():
             if hashlib.sha256(content).hexdigest() != checksums[name]:
                 raise BundleError(f"{name} does not match its checksum: copy or build it again")
-        return cls(Manifest.from_json(fields), entries)
+        manifest = Manifest.from_json(fields)
+        check_frame_size(manifest.padded_size)
+        return cls(manifest, entries)
 
     def save(self, path: Path) -> None:
         checksums = {name: hashlib.sha256(data).hexdigest() for name, data in self.entries.items()}

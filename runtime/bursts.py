@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import logging
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from irsr.runtime.arrays import Frame
 from irsr.runtime.contract import Contract
-from irsr.runtime.images import find_images, read_frames
+from irsr.runtime.formats.page import Page
+from irsr.runtime.images import find_images, read_frames, read_pages
 from irsr.runtime.limits import check_burst_size
 
 _log = logging.getLogger(__name__)
@@ -25,10 +26,9 @@ def scene_frames(folder: Path) -> list[Path]:
     return [path for path in find_images(folder) if path.name.startswith("LR")]
 
 
-def read_burst(source: Path, contract: Contract, *, quiet: bool = False) -> list[Frame]:
-    if not source.is_dir():
-        return read_frames(source)
-    paths, chosen = scene_frames(source) or find_images(source), "first"
+def read_burst(source: Path, contract: Contract, *, quiet: bool = False) -> list[Page]:
+    paths = (scene_frames(source) or find_images(source)) if source.is_dir() else [source]
+    chosen = "first"
     masks = {path: path.with_name(path.name.replace("LR", "QM", 1)) for path in paths}
     if all(mask != path and mask.exists() for path, mask in masks.items()):
         paths.sort(key=lambda path: -np.count_nonzero(read_frames(masks[path])[0]))
@@ -39,8 +39,8 @@ def read_burst(source: Path, contract: Contract, *, quiet: bool = False) -> list
                 "%s: using the %s %d of %d frames", source, chosen, contract.frames, len(paths)
             )
         paths = paths[: contract.frames]
-    frames: list[Frame] = []
-    for path in paths:
-        frames += read_frames(path)
-        check_burst_size(max(len(paths), len(frames)), frames[0])
-    return frames
+    pages: list[Page] = []
+    for page in chain.from_iterable(map(read_pages, paths)):
+        pages.append(page)
+        check_burst_size(max(len(paths), len(pages)), pages[0].frame)
+    return pages

@@ -1,47 +1,59 @@
-"""Image files to frames and back, with their values and type unchanged."""
+"""Files to frames and back, with their values and type unchanged. Every command reads here."""
 
 from __future__ import annotations
 
+import csv
 import re
-import warnings
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
 from pathlib import Path
+from tokenize import TokenError
+from typing import BinaryIO
 
-import cv2
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
 from irsr.runtime.arrays import Frame
-from irsr.runtime.contract import Size
 from irsr.runtime.errors import FrameError
-from irsr.runtime.files import write_atomically
-from irsr.runtime.limits import check_frame_size
+from irsr.runtime.files import replacing
+from irsr.runtime.formats import writers
+from irsr.runtime.formats.grids import is_grid, read_grid
+from irsr.runtime.formats.page import Page
+from irsr.runtime.formats.pictures import read_picture
+from irsr.runtime.limits import as_frame, check_file_size
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 JPEG_SUFFIXES = (".jpg", ".jpeg")
-SUFFIXES = (".png", *TIFF_SUFFIXES, *JPEG_SUFFIXES)
-
-_TIFF_SUBFILE_TYPE, _TIFF_BITS, _TIFF_SAMPLE_FORMAT = 254, 258, 339
-_TIFF_KINDS = {1: "u", 2: "i"}
-_UNCOMPRESSED = 1
-_JPEG_TINT = 4  # how far lossy colour coding can pull a grey pixel's channels apart
-
-# Pillow only warns of metadata that it cannot parse, and of sizes that are refused here anyway.
-warnings.filterwarnings("ignore", module=r"PIL\.")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+# Each format but TIFF, and the only types that it holds if it has such.
+_ONE_PAGE_FORMATS: dict[str, tuple[Callable[[BinaryIO, Page], None], tuple[str, ...]]] = {
+    ".png": (writers.write_png, ("uint8", "uint16")),
+    ".pgm": (writers.write_pgm, ("uint8", "uint16")),
+    ".npy": (writers.write_npy, ()),
+    ".csv": (partial(writers.write_grid, delimiter=","), ()),
+    **dict.fromkeys((".tsv", ".txt"), (partial(writers.write_grid, delimiter="\t"), ())),
+    **dict.fromkeys(JPEG_SUFFIXES, (writers.write_jpeg, ("uint8",))),
+}
+SUFFIXES = (*TIFF_SUFFIXES, *_ONE_PAGE_FORMATS)
+#: What the libraries raise for a damaged file, or for a tag of the wrong type.
+DAMAGE = (SyntaxError, ValueError, TypeError, LookupError, EOFError, OverflowError)
+DAMAGE += (struct.error, csv.Error, TokenError)  # type: ignore[assignment]
 
 
 def find_images(folder: Path, *, recursive: bool = False) -> list[Path]:
-    """The image files in `folder` by name, without hidden ones such as macOS's `._` twins."""
+    """The frames' files in `folder` by name, without hidden ones such as macOS's `._` twins."""
     if not folder.is_dir():
         raise FrameError(f"{folder} is not a folder" if folder.exists() else f"{folder} is missing")
-    images = [
-        path
-        for path in _visible_files(folder, recursive, ancestors=frozenset())
-        if path.suffix.lower() in SUFFIXES
-    ]
+    images = list(filter(_holds_frames, _visible_files(folder, recursive, ancestors=frozenset())))
     if not images:
-        raise FrameError(f"{folder} holds no PNG, TIFF or JPEG files")
+        raise FrameError(f"{folder} holds no PNG, TIFF, JPEG, PGM or NPY file, and no text grid")
     return images
+
+
+def _holds_frames(path: Path) -> bool:
+    suffix = path.suffix.lower()
+    return path.is_file() and is_grid(path) if suffix in TEXT_SUFFIXES else suffix in SUFFIXES
 
 
 def _visible_files(folder: Path, recursive: bool, ancestors: frozenset[Path]) -> Iterator[Path]:
@@ -60,101 +72,57 @@ def _natural(path: Path) -> list[tuple[str, int]]:
 
 
 def read_frames(path: Path) -> list[Frame]:
-    """The frames in a file: one, unless it is a TIFF of several pages."""
+    """The frames in a file: one, unless it is a TIFF of several pages or a stack in an NPY."""
+    return [page.frame for page in read_pages(path)]
+
+
+def read_pages(path: Path) -> Iterator[Page]:
+    """Each is decoded only when it is asked for."""
+    readers = {".npy": _read_npy, **dict.fromkeys(TEXT_SUFFIXES, read_grid)}
     try:
         if path.stat().st_size == 0:
             raise FrameError("the file is empty")
-        # Given a name, Pillow maps a plain TIFF into memory, and scrambles one that is turned.
-        with path.open("rb") as file, Image.open(file, formats=("PNG", "TIFF", "JPEG")) as image:
-            _refuse_radiometric_jpeg(image)
-            if image.format != "TIFF":
-                return [_decode(image)]
-            pages = ImageSequence.Iterator(image)
-            return [_decode(page) for page in pages if not _is_thumbnail(page)]
+        yield from readers.get(path.suffix.lower(), read_picture)(path)
     except FrameError as error:
         raise FrameError(f"{path}: {error}") from None
-    except UnidentifiedImageError:
-        raise FrameError(
-            f"{path}: not a whole PNG, TIFF or JPEG image of at most 32 bits a pixel"
-        ) from None
-    except Image.DecompressionBombError as error:
-        raise FrameError(f"{path}: the frame is past the size limit") from error
-    except (OSError, SyntaxError, ValueError, TypeError, EOFError) as error:  # all from Pillow
+    except (OSError, *DAMAGE) as error:
         reason = getattr(error, "strerror", None) or f"the file is cut short or damaged ({error})"
         raise FrameError(f"{path}: {reason}") from error
 
 
-def _refuse_radiometric_jpeg(image: Image.Image) -> None:
-    segments = getattr(image, "applist", [])
-    flir = any(marker == "APP1" and data.startswith(b"FLIR\0") for marker, data in segments)
-    dji = sum(marker in ("APP3", "APP4") for marker, _ in segments) > 2
-    if flir or dji:
-        raise FrameError(
-            "the picture in a radiometric JPEG is only a preview of its measurements: "
-            "export those as a TIFF with the camera maker's tool"
-        )
+def _read_npy(path: Path) -> Iterator[Page]:
+    array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call]
+    if array.ndim == 3 and array.shape[2] in (3, 4):
+        raise FrameError(f"its shape, {array.shape}, is a colour picture's: save one channel")
+    array = array[..., 0] if array.ndim > 2 and array.shape[-1] == 1 else array
+    stack = array if array.ndim == 3 and len(array) else array[None]
+    check_file_size(len(stack), stack.size)
+    for frame in stack:
+        yield Page(as_frame(frame).copy())
 
 
-def _is_thumbnail(page: Image.Image) -> bool:
-    return page.tell() > 0 and bool(page.getexif().get(_TIFF_SUBFILE_TYPE, 0) & 1)
+def write_frames(path: Path, frames: Iterable[Frame]) -> None:
+    write_pages(path, map(Page, frames))
 
 
-def _decode(image: Image.Image) -> Frame:
-    check_frame_size(Size(*image.size))
-    if image.mode in ("L", "F") or image.mode.startswith("I"):
-        stored_type = _stored_type(image)
-        pixels = np.asarray(ImageOps.exif_transpose(image))
-        return pixels.astype(stored_type or pixels.dtype.newbyteorder("="), copy=False)
-    if ";16" in str(image.tile[0][3]):  # type: ignore[attr-defined]
-        raise FrameError("16-bit data is stored in colour channels: save it as one grey channel")
-    return _grey(image)
+def check_output_name(path: Path) -> None:
+    if path.suffix.lower() not in SUFFIXES:
+        raise FrameError(f"{path}: the output's name must end in one of {' '.join(SUFFIXES)}")
 
 
-def _stored_type(image: Image.Image) -> str | None:
-    """Pillow widens several integer types to int32."""
-    if image.mode != "I":
-        return None
-    tags = getattr(image, "tag_v2", {})
-    kind = _TIFF_KINDS[tags.get(_TIFF_SAMPLE_FORMAT, (1,))[0]]
-    return f"{kind}{tags.get(_TIFF_BITS, (16,))[0] // 8}"
-
-
-def _grey(image: Image.Image) -> Frame:
-    tint = _JPEG_TINT if image.format in ("JPEG", "MPO") else 0
-    pixels = np.asarray(ImageOps.exif_transpose(image).convert("RGBA"))
-    red, green, blue, alpha = cv2.split(pixels)
-    if max(cv2.absdiff(red, green).max(), cv2.absdiff(blue, green).max()) > tint:
-        raise FrameError(
-            "this is a colour picture, and colours are not temperatures: "
-            "export raw counts, degrees or a grey palette"
-        )
-    if alpha.min() < 255:
-        raise FrameError("it has transparent pixels: mark missing data as NaN in a float TIFF")
-    return cv2.cvtColor(pixels, cv2.COLOR_RGBA2GRAY)
-
-
-def check_writable(path: Path, frames: list[Frame]) -> None:
-    """Refuse a format that would change the frames' type or drop some of them."""
-    suffix = path.suffix.lower()
-    if suffix not in SUFFIXES:
-        raise FrameError(f"{path}: the output's name must end in .png, .tiff or .jpg")
-    if frames[0].dtype.name in ("uint32", "uint64", "int64", "float16"):
-        raise FrameError(
-            f"{path}: {frames[0].dtype} cannot be written; use uint16, int32 or float32"
-        )
-    if suffix in TIFF_SUFFIXES:
+def write_pages(path: Path, pages: Iterable[Page]) -> None:
+    """Refuses a format that would change the frames' type, or drop some of them."""
+    check_output_name(path)
+    rest = iter(pages)
+    first = next(rest)  # before anything is made: most faults of an input show here
+    if path.suffix.lower() in TIFF_SUFFIXES:
+        with replacing(path) as file:
+            writers.write_tiff(file, chain([first], rest))
         return
-    if len(frames) > 1:
-        raise FrameError(f"{path} cannot hold {len(frames)} pages: write a .tiff")
-    if frames[0].dtype.name not in (("uint8", "uint16") if suffix == ".png" else ("uint8",)):
-        raise FrameError(f"{path} cannot hold {frames[0].dtype} values: write a .tiff")
-
-
-def write_frames(path: Path, frames: list[Frame]) -> None:
-    check_writable(path, frames)
-    suffix = path.suffix.lower()
-    options = [cv2.IMWRITE_TIFF_COMPRESSION, _UNCOMPRESSED] if suffix in TIFF_SUFFIXES else []
-    encoded, content = cv2.imencodemulti(suffix, frames, options)
-    if not encoded:
-        raise FrameError(f"{path}: the frames could not be encoded")
-    write_atomically(path, content.tobytes())
+    write, types = _ONE_PAGE_FORMATS[path.suffix.lower()]
+    if next(rest, None):
+        raise FrameError(f"{path} cannot hold several pages: write a .tiff")
+    if types and first.frame.dtype.name not in types:
+        raise FrameError(f"{path} cannot hold {first.frame.dtype} values: write a .tiff")
+    with replacing(path) as file:
+        write(file, first)

@@ -14,6 +14,8 @@ from irsr.runtime.errors import FrameError
 MAX_SIDE = 16384
 MAX_PIXELS = 8192 * 8192
 MAX_BURST_PIXELS = 4 * MAX_PIXELS
+MAX_FILE_PAGES, MAX_FILE_PIXELS = 30_000, 8 * MAX_PIXELS
+MAX_TEXT_BYTES = 128 << 20
 
 _log = logging.getLogger(__name__)
 
@@ -25,6 +27,14 @@ def check_frame_size(size: Size) -> None:
         raise FrameError(
             f"a {size} frame is past the limit of {MAX_SIDE} pixels a side "
             f"and {MAX_PIXELS // 10**6} megapixels"
+        )
+
+
+def check_file_size(pages: int, pixels: int) -> None:
+    if pages > MAX_FILE_PAGES or pixels > MAX_FILE_PIXELS:
+        raise FrameError(
+            f"it is past the limit of {MAX_FILE_PAGES} pages and {MAX_FILE_PIXELS // 10**6} "
+            "megapixels for one file"
         )
 
 

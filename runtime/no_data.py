@@ -30,4 +30,4 @@ def fill_no_data(frame: Frame, missing: Frame) -> Frame:
 def restore_no_data(result: Frame, marks: Frame | float, missing: Frame, scale: int) -> None:
     for row in range(scale):
         for column in range(scale):
-            np.copyto(result[row::scale, column::scale], marks, where=missing)
+            np.copyto(result[row::scale, column::scale], marks, where=missing, casting="unsafe")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -26,3 +28,31 @@ def ordered_map(
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def prompt_map(
+    function: Callable[[Item], Result], items: Iterable[Item], workers: int
+) -> Generator[Result, None, None]:
+    """As `ordered_map`, for items that may be slow to come: no result waits for the next item."""
+    pending: SimpleQueue[Future[Result] | Exception | None] = SimpleQueue()
+    places, pool = threading.Semaphore(workers - 1), ThreadPoolExecutor(workers, "irsr")
+
+    def submit_all() -> None:
+        try:
+            for item in items:
+                pending.put(pool.submit(function, item))
+                places.acquire()  # before taking the next, so that a live source gives its newest
+            pending.put(None)
+        except Exception as error:  # the source's own, or the pool's once it has been shut down
+            pending.put(error)
+
+    threading.Thread(target=submit_all, name="irsr-feeder", daemon=True).start()
+    try:
+        while (future := pending.get()) is not None:
+            if isinstance(future, Exception):
+                raise future
+            yield future.result()
+            places.release()
+    finally:
+        pool.shutdown(cancel_futures=True)
+        places.release()

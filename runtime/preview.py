@@ -5,19 +5,34 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from irsr.runtime.arrays import Frame
+from irsr.runtime.arrays import Frame, resize
 
 _CAPTION_HEIGHT, _GAP = 34, 6
+_SMALLEST_PANEL, _LARGEST_PANEL = 960, 2048
+
+
+def beside_bicubic(frame: Frame, result: Frame) -> bytes:
+    """A small result is magnified, and of a large one the middle is shown: no detail is lost."""
+    scale = len(result) // len(frame)
+    rows, columns = (min(side, _LARGEST_PANEL // scale) for side in frame.shape)
+    top, left = (len(frame) - rows) // 2, (frame.shape[1] - columns) // 2
+    before, after = (
+        each[k * top : k * (top + rows), k * left : k * (left + columns)].astype(np.float64)
+        for each, k in ((frame, 1), (result, scale))
+    )
+    panels = {"bicubic": resize(before, scale, cv2.INTER_CUBIC), "irsr": after}
+    return side_by_side(panels, after.shape[1] * max(1, _SMALLEST_PANEL // max(after.shape)))
 
 
 def side_by_side(panels: dict[str, Frame], width: int) -> bytes:
     """A PNG of captioned frames on one colour scale, each shown `width` pixels wide, unsmoothed."""
-    coldest, hottest = np.percentile(next(iter(panels.values())), [0.05, 99.95])
+    first = next(iter(panels.values()))
+    known = first[np.isfinite(first)]
+    coldest, hottest = np.percentile(known if known.size else [0], [0.05, 99.95])
     pictures = []
     for caption, frame in panels.items():
-        levels = np.clip(255 * (frame - coldest) / (hottest - coldest or 1), 0, 255).astype(
-            np.uint8
-        )
+        share = np.nan_to_num((frame - coldest) / (hottest - coldest or 1))
+        levels = np.clip(255 * share, 0, 255).astype(np.uint8)
         size = width, width * frame.shape[0] // frame.shape[1]
         enlarged = cv2.resize(levels, size, interpolation=cv2.INTER_NEAREST)
         coloured = cv2.applyColorMap(enlarged, cv2.COLORMAP_INFERNO)

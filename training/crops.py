@@ -72,7 +72,7 @@ class Crops:
 
     def _any_crop(self, rng: np.random.Generator) -> Frame:
         if self._recipe.edges and rng.random() < self._recipe.edges:
-            return straight_edges(rng, self._side)
+            return straight_edges(rng, self._side, self._scale)
         if rng.random() < self._recipe.generated:
             # A short run would spend its time making scenes that it sees once.
             index = int(rng.integers(min(_GENERATED_SCENES, self._recipe.steps // 5 + 20)))

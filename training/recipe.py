@@ -21,7 +21,7 @@ class Recipe:
     seed: int = 0
     #: The fraction of patches that come from generated scenes.
     generated: float = 0.5
-    #: The fraction that hold only perfect steps, which teach a network not to ring at the border.
+    #: The fraction that hold only perfect steps, which teach a network not to ring.
     edges: float = 0.03
     #: The fraction of real patches that are shrunk from a wider crop.
     zoomed: float = 0.5

@@ -15,6 +15,7 @@ from irsr.runtime.stages.unit_range import UnitRange
 
 _STAGES: dict[tuple[str, int], Callable[..., HostStages]] = {
     ("packed-detail", 1): PackedDetail,
+    ("packed-detail", 2): partial(PackedDetail, restrained_border=True),
     ("packed-correction", 1): PackedCorrection,
     ("unit-range", 1): UnitRange,
     ("frame-stack", 1): FrameStack,

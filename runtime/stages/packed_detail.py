@@ -24,6 +24,7 @@ from irsr.runtime.arrays import (
     resize,
     unpack,
 )
+from irsr.runtime.stages.border import restrain_border
 from irsr.runtime.stages.contrast import high_pass, level, local_contrast, training_units
 from irsr.runtime.stages.protocol import Example, Prepared
 
@@ -50,6 +51,8 @@ class PackedDetail:
     scale: int
     packing: int = 2
     contrast_cell: int = 8
+    #: From version 2.
+    restrained_border: bool = False
 
     def prepare(self, frame: Frame) -> Prepared:
         zero = level(frame)
@@ -72,6 +75,8 @@ class PackedDetail:
             band = unpack(outputs[0][:, :, packed] * context.contrast[packed], packing * scale)
             band += base[fine]
             self._store(band, context.frame[source], context.level, result[fine])
+        if self.restrained_border:
+            restrain_border(result, context.frame)
         return [result]
 
     def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:

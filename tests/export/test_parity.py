@@ -21,14 +21,18 @@ from tests.conftest import random_weights
 from tests.export.graphs import attention_alone, simplified
 
 
-@pytest.fixture(scope="module", params=MODELS)
+# `eirsr` is `eirsr-t`'s blocks several times over, and takes minutes to compile.
+@pytest.fixture(scope="module", params=[name for name in MODELS if name != "eirsr"])
 def bundle(request, tmp_path_factory):
     model = MODELS[request.param]
-    weights = model.shipped_weights(model.scales[0])
+    weights, size = model.shipped_weights(model.scales[0]).get("default"), "160x120"
     if weights is None:
+        small, size = {"width": 10, "blocks": 1, "frames": 3}, "64x64"
+        if model.name == "eirsr-t":
+            small, size = {"strips": 1}, "32x32"
         path = tmp_path_factory.mktemp("weights") / "random.safetensors"
-        weights = random_weights(model.name, path, width=10, blocks=1, frames=3)
-    return build(model.name, size="64x64" if model.tile else "160x120", weights=weights)
+        weights = random_weights(model.name, path, **small)
+    return build(model.name, size=size, weights=weights)
 
 
 def kernels(bundle):

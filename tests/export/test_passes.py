@@ -123,6 +123,13 @@ def test_an_unsuitable_graph_is_left_alone_with_the_reason(reason):
     assert graph.serialised() == before
 
 
+def test_a_gelu_is_left_whole():
+    graph = simplified(chain(conv(8, 8), nn.GELU(), conv(8, 8)))
+    outcome = apply(fuse_scales, graph)
+    assert not outcome.applied
+    assert "GELU" in str(outcome.declined)
+
+
 def test_fusions_take_turns_on_a_block_with_many_branches():
     layers = conv(8, 8), conv(8, 16, 1, bias=False), conv(16, 8), conv(8, 8, groups=8)
     graph = simplified(Net(lambda x, a, b, c, d: (a(x) + c(b(x)) + d(x / 2) + x) / 3, *layers))

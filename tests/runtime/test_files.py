@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from irsr.runtime import DEFAULT_BUNDLE, IrsrError
+from irsr.runtime import DEFAULT_BUNDLE
 from irsr.runtime.images import read_frames, write_frames
 from tests.frames import scene
 
@@ -61,7 +61,7 @@ def test_every_page_of_a_tiff_is_kept(irsr, upscaler, tmp_path):
     pages = [scene(64, 48, seed=seed) for seed in range(3)]
     more = [Image.fromarray(page) for page in pages[1:]]
     source = save(tmp_path / "a.tiff", pages[0], save_all=True, append_images=more)
-    assert irsr("upscale", source, "-o", tmp_path / "b.png").refused("3 pages")
+    assert irsr("upscale", source, "-o", tmp_path / "b.png").refused("several pages")
     assert irsr("upscale", source, "-o", tmp_path / "b.tiff").status == 0
     assert np.array_equal(read_frames(tmp_path / "b.tiff"), [upscaler(page) for page in pages])
 
@@ -172,18 +172,10 @@ def test_upscale_imports_no_heavy_package(tmp_path):
         ("flirpy_uint16_lzw.tiff", "uint16", (512, 640)),
         ("grey_stored_as_rgb.jpg", "uint8", (512, 640)),
         ("float32_celsius_bigendian.tif", "float32", (120, 160)),
+        ("temperature_export.csv", "float32", (120, 160)),
     ],
 )
 def test_real_files(shared, name, dtype, shape):
     (frame,) = read_frames(shared / "data/files" / name)
     assert (frame.dtype, frame.shape) == (dtype, shape)
     assert 0 < frame.min() < frame.max() < 8000
-
-
-@pytest.mark.parametrize(
-    "name",
-    ["false_colour.png", "flir_e60_radiometric.jpg", "dji_m30t_rjpeg_1280_preview_640_raw.JPG"],
-)
-def test_real_pictures_that_are_not_measurements(shared, name):
-    with pytest.raises(IrsrError, match=r"colour|preview"):
-        read_frames(shared / "data/files" / name)

@@ -69,13 +69,13 @@ def test_a_constant_frame_returns_that_constant(upscaler, value):
 
 @pytest.mark.parametrize("turns", range(4))
 @pytest.mark.parametrize("edge", [40, 41])
-def test_a_step_overshoots_less_than_with_bicubic(upscaler, edge, turns):
+def test_a_step_overshoots_half_as_much_as_with_bicubic(upscaler, edge, turns):
     frame = np.full((96, 96), 20, np.float32)
     frame[:, edge:] = 120
     frame = np.rot90(frame, turns).copy()
     ours, theirs = upscaler(frame), bicubic(frame, 2)
-    assert theirs.min() <= ours.min()
-    assert ours.max() <= theirs.max()
+    assert 20 - ours.min() <= (20 - theirs.min()) / 2
+    assert ours.max() - 120 <= (theirs.max() - 120) / 2
 
 
 @pytest.mark.parametrize("marker", [np.nan, np.inf, np.finfo(np.float32).min])

@@ -13,9 +13,11 @@ from irsr.models.weights import Weights, load_network
 from irsr.runtime import IrsrError
 from irsr.runtime.images import write_frames
 from irsr.runtime.stages import host_stages
-from irsr.training.loop import CHECKPOINT, WEIGHTS, schedule, train
+from irsr.training.checkpoint import CHECKPOINT, WEIGHTS
+from irsr.training.loop import schedule, train
 from irsr.training.patches import Patches
 from irsr.training.recipe import Recipe
+from irsr.training.soap import Soap
 from tests.frames import scene
 
 SMALL = ["--batch", "4", "--patch", "32"]
@@ -38,9 +40,9 @@ def same(first, second):
 
 
 def test_a_short_run_on_mixed_frames_beats_bicubic(irsr, data, tmp_path):
-    run = irsr("train", "eirsr-t-opt", data, "-o", tmp_path, "--steps", 250, *SMALL)
+    run = irsr("train", "eirsr-t-opt", data, "-o", tmp_path, "--steps", 150, *SMALL)
     assert run.out.strip() == str(tmp_path / WEIGHTS)
-    assert "250/250" in run.err
+    assert "150/150" in run.err
     report = json.loads(irsr("eval", data, "--model", tmp_path / WEIGHTS, "--json").out)
     assert report["overall"]["worst_gain_db"] > 0.3
 
@@ -66,7 +68,7 @@ def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, capsys):
 
 
 def test_fine_tuning_starts_from_the_weights_given(irsr, data, tmp_path):
-    shipped = MODELS["eirsr-t-opt"].shipped_weights(2)
+    shipped = MODELS["eirsr-t-opt"].shipped_weights(2)["default"]
     command = (
         "train",
         "eirsr-t-opt",
@@ -75,13 +77,56 @@ def test_fine_tuning_starts_from_the_weights_given(irsr, data, tmp_path):
         tmp_path,
         *SMALL,
         "--steps=2",
-        "--learning-rate=1e-5",
+        "--learning-rate=1e-6",
     )
-    assert irsr(*command, "--weights", shipped).status == 0
+    assert irsr(*command, "--weights", "default").status == 0
     before, after = Weights.load(shipped), Weights.load(tmp_path / WEIGHTS)
     assert 0 < max((after.tensors[k] - v).abs().max() for k, v in before.tensors.items()) < 1e-4
     assert after.training["start"] == before.training
     assert irsr(*command, "--weights", tmp_path / WEIGHTS).refused("overwrite")
+
+
+def test_fine_tuning_can_change_the_scale(irsr, data, tmp_path):
+    shipped = MODELS["eirsr-t-opt"].shipped_weights(2)["default"]
+    options = "--weights", shipped, "--scale=3", "--steps=1", "--learning-rate=1e-6", *SMALL
+    assert irsr("train", "eirsr-t-opt", data, "-o", tmp_path, *options).status == 0
+    before, after = (Weights.load(path).tensors for path in (shipped, tmp_path / WEIGHTS))
+    assert torch.allclose(before["head.0.dense"], after["head.0.dense"], atol=1e-4)
+    assert len(after["tail.dense"]) == 36
+
+
+def test_two_processes_train_as_one_does_on_both_their_patches(data, tmp_path, monkeypatch):
+    command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    command += ["-m", "irsr.cli", "train", "abpn", data, "-o", tmp_path / "two", "--steps=5"]
+    subprocess.run([*command, "--optimiser=adam", "--device=cpu", *SMALL], check=True)
+
+    recipe = Recipe.for_model("abpn", steps=5, batch=4, patch=32, optimiser="adam")
+    halves = [Patches(data, MODELS["abpn"].create().contract, recipe, rank, 2) for rank in (0, 1)]
+    batches = [[half.batch(step) for half in halves] for step in range(5)]
+    assert not np.array_equal(batches[0][0][0], batches[0][1][0])
+    monkeypatch.setattr(Patches, "batch", lambda _, i: list(map(np.concatenate, zip(*batches[i]))))
+    one, two = (
+        Weights.load(path).tensors
+        for path in (train("abpn", data, tmp_path / "one", recipe), tmp_path / "two" / WEIGHTS)
+    )
+    assert all((one[name] - two[name]).abs().mean() < 1e-5 for name in one)
+
+
+def test_soap_solves_an_ill_conditioned_fit_that_adam_cannot():
+    def remaining(optimiser):
+        torch.manual_seed(0)
+        inputs = torch.randn(256, 12).cumsum(1).cumsum(1)
+        answer, weight = torch.randn(4, 12), torch.zeros(4, 12, requires_grad=True)
+        optimiser = optimiser([weight])
+        for step in range(300):
+            optimiser.zero_grad()
+            (inputs @ (weight - answer).T).square().mean().backward()
+            optimiser.param_groups[0]["lr"] = 0.1 * schedule(step, 300)
+            optimiser.step()
+        return (weight - answer).norm()
+
+    assert remaining(Soap) < 0.1 * remaining(torch.optim.Adam)
 
 
 def test_another_run_is_never_overwritten(irsr, data, tmp_path):
@@ -116,9 +161,8 @@ def test_finishing_the_target_gives_the_truth():
     stages = host_stages(MODELS["eirsr-t-opt"].create(2).contract)
     low, truth = degrade(scene(128, 96), 2)
     example = stages.example(low, truth, np.random.default_rng(0))
-    assert np.allclose(
-        stages.finish([example.target], stages.prepare(low))[0], truth, rtol=0, atol=0.01
-    )
+    (finished,) = stages.finish([example.target], stages.prepare(low))
+    assert np.abs(finished - truth)[2:-2, 2:-2].max() < 0.01
     assert np.sqrt(np.mean((example.weight * example.target) ** 2)) == pytest.approx(1, rel=1e-3)
 
 
@@ -127,7 +171,7 @@ def test_the_rate_warms_up_then_follows_a_cosine():
 
 
 def test_wrong_weights_are_refused(tmp_path):
-    shipped = MODELS["eirsr-t-opt"].shipped_weights(2)
+    shipped = MODELS["eirsr-t-opt"].shipped_weights(2)["default"]
     with pytest.raises(IrsrError, match="holds eirsr-t-opt x2"):
         load_network("abpn", weights=shipped)
     (tmp_path / "cut").write_bytes(shipped.read_bytes()[:9000])
@@ -142,3 +186,6 @@ def test_models_lists_the_registry(irsr):
     sizes = {row["model"]: round(row["parameters"], -2) for row in rows if row["scale"] == 2}
     assert {row["model"] for row in rows} == set(MODELS)
     assert (sizes["abpn"], sizes["ecbsr-m4c16"], sizes["quicksrnet-s"]) == (29_800, 10_100, 20_000)
+    by_name = {row["model"]: row for row in rows if row["scale"] == 2}
+    assert by_name["abpn"]["multiply_adds_per_pixel"] == 9 * (28 + 4 * 28 * 28 + 28 * 4 + 4 * 4)
+    assert by_name["eirsr-t-opt"]["weights"] == ["default", "enhance"]

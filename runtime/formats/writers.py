@@ -1,0 +1,77 @@
+"""Frames into files, with their tags."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Iterable
+from typing import BinaryIO
+
+import cv2
+import numpy as np
+from PIL import Image, PngImagePlugin, TiffImagePlugin
+from PIL.ExifTags import Base as Tag
+
+from irsr.runtime.errors import FrameError
+from irsr.runtime.formats.page import Page
+from irsr.runtime.formats.tags import XMP
+
+_SAMPLE_FORMATS = {"u": 1, "i": 2, "f": 3}
+_LARGEST_TIFF = (1 << 32) - (1 << 24)
+_PNG_HEADER = 33  # bytes: the signature and the first chunk
+
+
+def write_tiff(file: BinaryIO, pages: Iterable[Page]) -> None:
+    """Uncompressed, a page at a time. Pillow lays out the tags, but cannot write every type."""
+    link = file.write(b"II*\0")  # where the next directory's place goes
+    start = link + 4
+    for frame, tags in pages:
+        if start + frame.nbytes > _LARGEST_TIFF:
+            raise FrameError("the output is past a TIFF's limit of 4 GB: split the input")
+        storage = {
+            Tag.ImageWidth: frame.shape[1],
+            Tag.ImageLength: len(frame),
+            Tag.BitsPerSample: 8 * frame.itemsize,
+            Tag.SampleFormat: _SAMPLE_FORMATS[frame.dtype.kind],
+            Tag.SamplesPerPixel: 1,
+            Tag.Compression: 1,
+            Tag.PhotometricInterpretation: 1,
+            Tag.RowsPerStrip: len(frame),
+            Tag.StripOffsets: 0,  # Pillow counts it from the end of the directory
+            Tag.StripByteCounts: frame.nbytes,
+        }
+        directory = TiffImagePlugin.ImageFileDirectory_v2()
+        directory.update({**tags.as_exif(), **storage, **({XMP: tags.xmp} if tags.xmp else {})})
+        file.seek(link)
+        file.write(struct.pack("<I", start))
+        file.seek(start)
+        file.write(directory.tobytes(start))
+        file.write(np.ascontiguousarray(frame, frame.dtype.newbyteorder("<")).data)
+        link, start = start + 2 + 12 * len(directory), file.tell() + file.tell() % 2
+
+
+def write_png(file: BinaryIO, page: Page) -> None:
+    content = cv2.imencode(".png", page.frame)[1].data  # several times quicker than Pillow
+    file.write(content[:_PNG_HEADER])
+    if exif := page.tags.as_exif():
+        PngImagePlugin.putchunk(file, b"eXIf", exif.tobytes().removeprefix(b"Exif\0\0"))
+    if page.tags.xmp:
+        PngImagePlugin.putchunk(file, b"iTXt", b"XML:com.adobe.xmp" + bytes(5), page.tags.xmp)
+    file.write(content[_PNG_HEADER:])
+
+
+def write_jpeg(file: BinaryIO, page: Page) -> None:
+    picture, tags = Image.fromarray(page.frame), page.tags
+    picture.save(file, "JPEG", quality=95, exif=tags.as_exif(), xmp=tags.xmp)
+
+
+def write_pgm(file: BinaryIO, page: Page) -> None:
+    file.write(cv2.imencode(".pgm", page.frame)[1].data)
+
+
+def write_npy(file: BinaryIO, page: Page) -> None:
+    np.save(file, page.frame)
+
+
+def write_grid(file: BinaryIO, page: Page, delimiter: str) -> None:
+    digits = 7 if page.frame.dtype == np.float32 else 15
+    np.savetxt(file, page.frame, f"%.{digits}g", delimiter)

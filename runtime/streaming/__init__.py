@@ -1,0 +1,1 @@
+"""Video in, video out: cameras, files and pipes, the display mapping and the live page."""

@@ -1,0 +1,104 @@
+"""From counts to the 256 levels that a screen shows. The network never sees any of this."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from irsr.runtime.arrays import Frame
+from irsr.runtime.errors import IrsrError
+
+_COUNTS = np.arange(1 << 16, dtype=np.float32)
+_WHITE = 255
+_SAMPLES = 20_000
+# Shares of the pixels. They are finer at the ends, which is where a small hot object lands.
+_TAIL = np.array([0, 0.001, 0.005, 0.015])
+_SHARES = np.concatenate([_TAIL, np.linspace(0, 1, 33)[1:-1], 1 - _TAIL[::-1]])
+# Beside the plateau, a little linear contrast, so that thinly filled ranges are not flat.
+_LINEAR_SHARE, _MOST_LINEAR = 0.3, 0.03
+
+
+@dataclass(frozen=True)
+class Mapping:
+    #: `plateau`, `percentile` or `locked`.
+    method: str = "plateau"
+    #: The percentiles, or for `locked` the counts, that become black and white.
+    range: tuple[float, float] | None = None
+    #: The most levels that one count may take. It keeps a blank wall from turning into noise.
+    max_gain: float = 2.0
+    #: The time constant with which the mapping follows the scene, in seconds.
+    damping: float = 1.0
+
+    def __post_init__(self) -> None:
+        if (self.method == "locked" and not self.range) or (
+            self.method == "plateau" and self.range
+        ):
+            raise IrsrError("--range goes with --mapping locked, which needs it, or percentile")
+        low, high = self.range or (0, 1)
+        if not 0 <= low < high <= (100 if self.method == "percentile" else _COUNTS[-1]):
+            raise IrsrError("--range takes two rising numbers: percentiles, or counts for locked")
+        if not (0 < self.max_gain < math.inf and self.damping >= 0):
+            raise IrsrError("--max-gain must be positive, and --damping cannot be negative")
+
+
+class Display:
+    """Follows a video, and gives each frame a table from its counts to levels."""
+
+    def __init__(self, mapping: Mapping) -> None:
+        self._mapping, self._seconds = mapping, 0.0
+        self._curve: Frame | None = None
+
+    def table(self, frame: Frame, seconds: float) -> Frame | None:
+        """None for 8-bit video, which its camera has mapped already."""
+        if frame.dtype == np.uint8:
+            return None
+        mapping = self._mapping
+        elapsed, self._seconds = min(seconds - self._seconds, mapping.damping / 4), seconds
+        if (wanted := self._wanted(frame)) is not None:
+            if self._curve is None or not mapping.damping:
+                self._curve = wanted
+            else:
+                self._curve += np.float32(-math.expm1(-elapsed / mapping.damping)) * (
+                    wanted - self._curve
+                )
+        if self._curve is None:
+            return np.full(len(_COUNTS), _WHITE // 2, np.uint8)
+        return (self._curve + np.float32(0.5)).astype(np.uint8)
+
+    def _wanted(self, frame: Frame) -> Frame | None:
+        """None if the frame is constant, as behind a shutter: it says nothing of the scene."""
+        mapping = self._mapping
+        if mapping.method == "locked" and mapping.range:
+            return _through(np.array(mapping.range), np.array([0, _WHITE]), 0)
+        step = max(1, round(math.sqrt(frame.size / _SAMPLES)))
+        counts = np.sort(frame[::step, ::step], axis=None, kind="stable")
+        if counts[0] == counts[-1]:
+            return None
+        plateau = mapping.method == "plateau"
+        shares = _SHARES if plateau else np.divide(mapping.range or (1, 99), 100)
+        # Spread a little, since many pixels may have one count.
+        knots = counts[(shares * (len(counts) - 1)).astype(int)] + (shares - 0.5)
+        widths = np.diff(knots)
+        portions = _plateau(np.diff(shares), widths) if plateau else np.ones(1)
+        rises = np.minimum(_WHITE * portions / portions.sum(), mapping.max_gain * widths)
+        levels = np.concatenate([[0], rises.cumsum()]) + (_WHITE - rises.sum()) / 2
+        return _through(knots, levels, mapping.max_gain)
+
+
+def _plateau(pixels: Frame, widths: Frame) -> Frame:
+    """Levels go where the pixels are, but no more densely than at a typical pixel.
+
+    The empty range between a scene and a hot object gets few, so the scene keeps its look.
+    """
+    linear = np.median(pixels / widths) * widths
+    return np.minimum(pixels, linear) + _LINEAR_SHARE * np.minimum(linear, _MOST_LINEAR)
+
+
+def _through(knots: Frame, levels: Frame, slope: float) -> Frame:
+    """The curve through those points, going on at `slope` until it is black or white."""
+    if slope:
+        ends = knots[0] - levels[0] / slope - 1e-3, knots[-1] + (_WHITE - levels[-1]) / slope + 1e-3
+        knots, levels = np.r_[ends[0], knots, ends[1]], np.r_[0, levels, _WHITE]
+    return np.interp(_COUNTS, knots, levels).astype(np.float32)

@@ -1,0 +1,69 @@
+"""A stream from end to end: a source, through a bundle, to results as soon as each is ready."""
+
+from __future__ import annotations
+
+import time
+from collections import deque
+from collections.abc import Generator, Iterator
+from contextlib import closing
+
+import numpy as np
+
+from irsr.runtime.arrays import Frame
+from irsr.runtime.errors import FrameError
+from irsr.runtime.pipeline import prompt_map
+from irsr.runtime.streaming.bad_pixels import BadPixels
+from irsr.runtime.streaming.display import Display, Mapping
+from irsr.runtime.streaming.feed import Arrival, Feed
+from irsr.runtime.streaming.pixels import Palette
+from irsr.runtime.streaming.sinks import Result, Tally
+from irsr.runtime.streaming.sources import Source
+from irsr.runtime.upscaler import Upscaler
+
+_RATE_WINDOW = 30  # frames
+
+
+def stream(
+    upscaler: Upscaler,
+    source: Source,
+    *,
+    live: bool = False,
+    mapping: Mapping | None = None,
+    palette: str = "white-hot",
+    bad_pixels: Frame | None = None,
+) -> Generator[Result, None, None]:
+    """`live` makes a pipe or a file drop old frames, as a camera always does."""
+    display, colours = Display(mapping or Mapping()), Palette(palette)
+    repair = None if bad_pixels is None else BadPixels(bad_pixels)
+    contract, times = upscaler.contract, deque[float](maxlen=_RATE_WINDOW)
+
+    def jobs(feed: Feed) -> Iterator[tuple[Arrival, list[Frame]]]:
+        recent = deque[Frame](maxlen=contract.frames)
+        for arrival in feed:
+            _check(arrival.frame, recent[0] if recent else arrival.frame, source.name)
+            recent.appendleft(repair.repaired(arrival.frame) if repair else arrival.frame)
+            # At the start, a model that needs a whole burst sees the oldest frame again.
+            lacking = 0 if contract.any_frames else contract.frames - len(recent)
+            yield arrival, [*recent, *[recent[-1]] * lacking]
+
+    def upscale(job: tuple[Arrival, list[Frame]]) -> tuple[Arrival, Frame, Frame]:
+        arrival, burst = job
+        return arrival, burst[0], upscaler.planes(burst if contract.is_burst else burst[0])[0]
+
+    with closing(Feed(source, live)) as feed:
+        # Each frame in hand makes a live picture older, so there it keeps as few as fill the cores.
+        workers = upscaler.backend.concurrency + 1 if feed.live else upscaler.frames_in_flight + 1
+        with closing(prompt_map(upscale, jobs(feed), workers)) as results:
+            for number, (arrival, before, after) in enumerate(results, 1):
+                table = display.table(before, arrival.seconds)
+                times.append(now := time.monotonic())
+                fps = (len(times) - 1) / (now - times[0] or 1)
+                tally = Tally(number, feed.dropped, fps, 1000 * (now - arrival.received))
+                yield Result(before, after, table, colours, tally)
+
+
+def _check(frame: Frame, earlier: Frame, name: str) -> None:
+    if frame.dtype not in (np.uint8, np.uint16):
+        raise FrameError(f"{name} holds {frame.dtype} frames: use `irsr upscale` for those")
+    if (frame.shape, frame.dtype) != (earlier.shape, earlier.dtype):
+        raise FrameError(f"the frames of {name} changed in size or depth")

@@ -1,0 +1,34 @@
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from irsr.runtime import Upscaler
+from irsr.runtime.contract import Size
+
+STREAM = [sys.executable, "-m", "irsr.cli", "stream"]
+
+
+class NoDetail:
+    concurrency = 1
+
+    def run(self, inputs):
+        return [np.zeros((1, 16, *inputs[0].shape[2:]), np.float32)]
+
+    def close(self):
+        pass
+
+
+@pytest.fixture
+def instant(shipped):
+    """The real host stages around a graph that takes no time, for tests of the frames' flow."""
+    small = replace(shipped, manifest=replace(shipped.manifest, padded_size=Size(64, 64)))
+    return Upscaler(small, lambda _: NoDetail())
+
+
+@pytest.fixture(scope="session")
+def quick_bundle(tmp_path_factory):
+    path = tmp_path_factory.mktemp("quick") / "a.irsr"
+    pytest.importorskip("irsr.export").build("eirsr-t-opt", path, size="320x256")
+    return path

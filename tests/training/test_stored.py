@@ -1,0 +1,58 @@
+"""What earlier releases wrote still opens. The files in tests/stored come from release 0.1.0."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import safetensors.torch
+import torch
+
+from irsr.models.registry import MODELS
+from irsr.models.weights import Weights, load_network
+from irsr.runtime.contract import Contract, StageSpec
+from irsr.runtime.images import write_frames
+from irsr.runtime.stages import host_stages
+from irsr.training.checkpoint import CHECKPOINT, WEIGHTS
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+def test_a_version_1_checkpoint_resumes_with_its_own_command(irsr, tmp_path):
+    """It was stopped after 2 of 4 steps. The other file is where that release then got to."""
+    write_frames(
+        tmp_path / "data/a.png", [(np.arange(4096).reshape(64, 64) ** 2 % 251).astype("u1")]
+    )
+    (tmp_path / "run").mkdir()
+    shutil.copy(STORED / "checkpoint-v1.safetensors", tmp_path / "run" / CHECKPOINT)
+    recipe = "--steps=4", "--batch=2", "--patch=8", "--generated=0"
+    assert (
+        irsr("train", "ecbsr-m4c16", tmp_path / "data", "-o", tmp_path / "run", *recipe).status == 0
+    )
+    ours, theirs = (
+        Weights.load(path).tensors
+        for path in (tmp_path / "run" / WEIGHTS, STORED / "weights-v1.safetensors")
+    )
+    assert all(torch.allclose(ours[name], theirs[name], atol=2e-5) for name in theirs)
+
+
+def test_version_1_weights_of_piunet_opt_keep_their_host_stages(tmp_path):
+    header = {
+        "format_version": 1,
+        "model": "piunet-opt",
+        "scale": 2,
+        "training": {},
+        "settings": {},
+    }
+    tensors = MODELS["piunet-opt"].create(stages=1).state_dict()
+    assert tensors["trunk.0.0.dense"].shape == (32, 40, 3, 3)
+    safetensors.torch.save_file(tensors, tmp_path / "old", {"irsr": json.dumps(header)})
+    assert load_network("piunet-opt", weights=tmp_path / "old").contract.stages.version == 1
+
+
+def test_version_1_of_the_fused_samples_computes_what_it_did():
+    stored = np.load(STORED / "fused-samples-v1.npz")
+    (tensor,) = (
+        host_stages(Contract(2, StageSpec("fused-samples", 1))).prepare(stored["burst"]).inputs
+    )
+    assert np.abs(tensor - stored["tensor"]).mean() < 1e-3  # flow differs a little by OpenCV
