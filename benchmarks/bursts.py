@@ -5,10 +5,17 @@ from __future__ import annotations
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
+
 from irsr.benchmarks.trials import score_middles, trained
-from irsr.evaluation.scoring import Evaluation, evaluate
+from irsr.evaluation.degradation import degrade
+from irsr.evaluation.metrics import psnr
+from irsr.evaluation.scoring import Evaluation, bicubic, evaluate
 from irsr.export import build, simulate
+from irsr.models.weights import load_network
 from irsr.runtime import Bundle, Upscaler
+from irsr.runtime.stages.fused_samples import INTERVAL_DEVIATIONS
+from irsr.runtime.streaming.sources import open_source
 from irsr.training.recipe import Recipe
 
 VARIANTS = ("piunet-residual", "piunet-residual-v2", "piunet-fusion", "piunet-fusion-v2")
@@ -19,6 +26,24 @@ def piunet_opt(frames: Path, precision: str) -> tuple[float, Evaluation]:
     with Upscaler(build("piunet-opt", size="320x256", precision=precision), simulate) as upscaler:
         result = evaluate(upscaler.planes, upscaler.contract, frames)
     return build("piunet-opt", precision=precision).manifest.estimate["npu_ms"], result
+
+
+def sequences(folder: Path) -> Iterator[tuple[str, float, float, float]]:
+    """Real frames, pooled, against the original reference. A video gives one burst in 60 frames."""
+    network = load_network("piunet-opt")
+    count, scale, inner = network.contract.frames, network.contract.scale, np.s_[16:-16, 16:-16]
+    for path in sorted(folder.iterdir()):
+        video, rows = list(open_source(str(path)).frames), []
+        for start in range(0, len(video) - count + 1, 60):
+            burst, truths = zip(*(degrade(frame, scale) for frame in video[start : start + count]))
+            (fused, spread), (alone, _) = network.planes(np.stack(burst)), network.planes(burst[0])
+            ours, single, plain = (
+                psnr(each[inner], truths[0][inner])
+                for each in (fused, alone, bicubic(burst[0], scale))
+            )
+            within = np.abs(fused - truths[0]) <= INTERVAL_DEVIATIONS * spread
+            rows.append((ours - plain, single - plain, within[inner].mean()))
+        yield path.stem, *np.mean(rows, axis=0)
 
 
 def piunet(bundle_path: Path, scenes: Path) -> Iterator[tuple[str, str]]:

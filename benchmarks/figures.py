@@ -17,7 +17,8 @@ from typing import Any
 
 from tabulate import tabulate
 
-from irsr.benchmarks import bursts, plots, reports, table5
+from irsr.benchmarks import bursts, plots, reports, single_frame, table5
+from irsr.benchmarks.ablation import ablation
 from irsr.benchmarks.estimator_error import accuracy
 from irsr.benchmarks.fidelity import fidelity
 from irsr.benchmarks.peers import compare
@@ -67,6 +68,35 @@ def _piunet_opt(arguments: argparse.Namespace) -> str:
     return f"{table}\n\n![How often the error lies within each interval](images/reliability.png)"
 
 
+def _scales(arguments: argparse.Namespace) -> str:
+    headers = "Model|Scale|NPU ms (estimated)|dB over bicubic (measured)|Worst frame"
+    return _table(single_frame.scales(arguments.frames), headers, "", "", ".1f", "+.3f", "+.2f")
+
+
+def _alike(arguments: argparse.Namespace) -> str:
+    rows = single_frame.trained_alike(arguments.training, arguments.frames)
+    return _table(rows, "Model|dB over bicubic (measured)|Worst frame", "", "+.3f", "+.2f")
+
+
+def _enhance(arguments: argparse.Namespace) -> str:
+    headers = "Noise|Stripes|Default, dB|Default and the best guided filter|`enhance`"
+    return _table(
+        single_frame.enhance(arguments.frames), headers, ".1%", ".1%", ".2f", ".2f", ".2f"
+    )
+
+
+def _ablation(arguments: argparse.Namespace) -> str:
+    headers = "Model|Without|dB over bicubic (measured)|PSNR lost, %|In the paper, %"
+    return _table(
+        ablation(arguments.training, arguments.frames), headers, "", "", "+.2f", "+.2f", ".2f"
+    )
+
+
+def _sequences(arguments: argparse.Namespace) -> str:
+    headers = "Sequence|Burst, dB over bicubic|Its reference alone|In the 90% interval"
+    return _table(bursts.sequences(arguments.sequences), headers, "", "+.2f", "+.2f", ".0%")
+
+
 def _variants(arguments: argparse.Namespace) -> str:
     rows = bursts.small_variants(arguments.training, arguments.frames)
     return _table(rows, "Model|dB gained (measured)|Worst burst", "", "+.2f", "+.2f")
@@ -88,26 +118,33 @@ def _estimator(arguments: argparse.Namespace) -> str:
 def _suites(_: argparse.Namespace) -> str:
     with tempfile.NamedTemporaryFile(suffix=".json") as results:
         command = ["pytest", "-q", "benchmarks/suites", f"--benchmark-json={results.name}"]
-        subprocess.run([sys.executable, "-m", *command], check=True)
+        subprocess.run(
+            [sys.executable, "-m", *command], check=False
+        )  # a missed target is a result too
         benchmarks = json.loads(Path(results.name).read_text())["benchmarks"]
     rows = [
         (
             each["name"].removeprefix("test_").replace("_", " ").replace("[", ": ").rstrip("]"),
-            each["stats"]["median"],
+            each["stats"]["min"],
             "; ".join(f"{name}: {value}" for name, value in each["extra_info"].items()),
         )
         for each in benchmarks
     ]
-    return _table(rows, "Benchmark|Seconds (median)|Result", "", ".3g", "")
+    return _table(rows, "Benchmark|Seconds (least)|Result", "", ".3g", "")
 
 
 SECTIONS: dict[str, Callable[[argparse.Namespace], str]] = {
     "peers": _peers,
     "sources": _sources,
+    "alike": _alike,
+    "scales": _scales,
+    "enhance": _enhance,
+    "ablation": _ablation,
     "fidelity": lambda arguments: _table(fidelity(arguments.frames), "Check|Measured"),
     "table5-fp16": lambda _: _table5("fp16"),
     "table5-int8": lambda _: _table5("int8"),
     "piunet-opt": _piunet_opt,
+    "sequences": _sequences,
     "piunet": lambda arguments: _table(bursts.piunet(*arguments.piunet), "Figure|Value"),
     "variants": _variants,
     "estimator": _estimator,
@@ -119,11 +156,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("frames", type=Path, help="frames that no model was trained on")
     parser.add_argument("--timings", type=Path, help="a CSV of per-layer times from boards")
-    parser.add_argument("--training", type=Path, help="frames to train PIUnet's variants on")
+    parser.add_argument("--training", type=Path, help="frames for the short training runs")
+    parser.add_argument("--sequences", type=Path, help="a folder of videos, or of frames' folders")
     parser.add_argument("--piunet", type=Path, nargs=2, metavar=("BUNDLE", "PROBA_V_SCENES"))
     parser.add_argument("--only", nargs="+", choices=list(SECTIONS), metavar="SECTION")
     arguments = parser.parse_args()
-    needs = {"estimator": "timings", "variants": "training", "piunet": "piunet"}
+    needs = {"estimator": "timings", "piunet": "piunet", "sequences": "sequences"}
+    needs |= dict.fromkeys(("variants", "alike", "ablation"), "training")
     for name in arguments.only or SECTIONS:
         if name in needs and not getattr(arguments, needs[name]):
             print(f"{name}: left as it is, for want of --{needs[name]}", file=sys.stderr)

@@ -45,7 +45,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     building.add_argument("--precision", choices=["fp16", "int8"])
     building.add_argument("--scale", type=int)
-    building.add_argument("--weights", type=Path)
+    building.add_argument("--weights")
     board = parser.add_argument_group("on a board")
     board.add_argument("--pin-clocks", action="store_true", help="hold every clock at its top")
     board.add_argument("--layers", action="store_true", help="add the time of each layer")
@@ -57,7 +57,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="when a log that counts seconds began, as in 2027-01-31T14:05:00",
     )
     board.add_argument("--dir", dest="folder", help="on the target (default: ~/irsr-bench)")
-    board.add_argument("--library", type=Path, help="a librknnrt.so to send to the target")
+    options.add_library(board)
 
 
 def duration(text: str) -> float:

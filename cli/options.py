@@ -90,7 +90,7 @@ def add_board_folder(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dir", dest="folder", help="on the board (default: ~/irsr-runtime)")
 
 
-def add_library(parser: argparse.ArgumentParser) -> None:
+def add_library(parser: argparse._ActionsContainer) -> None:
     parser.add_argument(
         "--library", type=Path, help="a librknnrt.so to use in place of the board's"
     )

@@ -95,7 +95,7 @@ def run(arguments: argparse.Namespace) -> None:
         choices = {"live": live, "bad_pixels": mask, **options.given(arguments, "palette")}
         results = stack.enter_context(closing(stream(upscaler, source, mapping=mapping, **choices)))
         tally = Tally()
-        stack.callback(lambda: tally.frames and _log.info("%s", tally))
+        stack.callback(lambda: _log.info("%s", tally) if tally.frames else None)
         with (
             suppress(BrokenPipeError),
             tqdm(results, total=source.length, unit="frame", disable=None, leave=False) as progress,

@@ -16,6 +16,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from irsr.export.errors import CompilerError
 from irsr.export.layers import CompilerReport
 from irsr.runtime.arrays import Tensor
@@ -103,6 +105,7 @@ class Toolkit:
             watchdog.start()
             try:
                 self._connection.send((method, arguments))
+                self._wait(method)
                 status, result = self._connection.recv()
             except (EOFError, OSError):
                 raise CompilerError(self._cause_of_death(expired.is_set())) from None
@@ -111,6 +114,13 @@ class Toolkit:
         if status != "ok":
             raise CompilerError(f"rknn-toolkit2 failed: {_explained(result)}")
         return result
+
+    def _wait(self, method: str) -> None:
+        """The toolkit does not say how far it has got, so a long wait shows only its time."""
+        shape = f"rknn-toolkit2: {method} {{elapsed}}"
+        with tqdm(bar_format=shape, delay=3, leave=False, disable=None) as clock:
+            while not self._connection.poll(1):
+                clock.update()
 
     def _expire(self, expired: threading.Event) -> None:
         expired.set()

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.utils.flop_counter import FlopCounterMode
 
 from irsr.models.network import Network
 from irsr.models.registry import MODELS
 from irsr.runtime.contract import Size
 
-_ANY_SIZE = Size(64, 64)
+_ANY_SIZE = Size(8, 8)  # only attention within strips costs more for each pixel as the frame grows
 
 
 def census() -> Iterator[dict[str, Any]]:
@@ -27,7 +28,7 @@ def census() -> Iterator[dict[str, Any]]:
                 "deployed": _parameters(deployed),
                 # A model in small tiles is counted as published, without its padding for the NPU.
                 "multiply_adds_per_pixel": multiply_adds_per_pixel(
-                    network if model.tile else deployed, model.tile or _ANY_SIZE
+                    network if model.tile else deployed, network.largest_tile or _ANY_SIZE
                 ),
                 "weights": list(model.shipped_weights(scale)),
                 "summary": model.summary,
@@ -41,7 +42,7 @@ def _parameters(network: Network) -> int:
 def multiply_adds_per_pixel(network: Network, size: Size) -> int:
     """Those of convolutions and matrix products, for each pixel of the input frame."""
     padded = network.contract.padded(size)
-    inputs = [each.to("meta") for each in network.blank_inputs(padded)]  # shapes, and no work
-    with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        network.to("meta").eval()(*inputs)
+    # The counter does not know the CPU's fused attention.
+    with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
+        network.eval()(*network.blank_inputs(padded))
     return round(counter.get_total_flops() / 2 / (padded.width * padded.height))

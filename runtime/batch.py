@@ -27,7 +27,7 @@ from irsr.runtime.images import (
     read_pages,
     write_pages,
 )
-from irsr.runtime.pipeline import ordered_map
+from irsr.runtime.pipeline import ordered_map, progress
 from irsr.runtime.preview import beside_bicubic
 from irsr.runtime.upscaler import Upscaler
 
@@ -162,7 +162,8 @@ def _upscale(upscaler: Upscaler, job: Job, workers: int) -> None:
             write_atomically(job.preview, beside_bicubic(frame, result))
         return page.enlarged(result)
 
-    write_pages(job.targets[0], ordered_map(upscale, enumerate(read_pages(job.source)), workers))
+    pages = ordered_map(upscale, enumerate(read_pages(job.source)), workers)
+    write_pages(job.targets[0], progress(pages, "page") if workers > 1 else pages)
 
 
 def _fuse(upscaler: Upscaler, job: Job) -> None:

@@ -9,6 +9,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import TypeVar
 
+from tqdm import tqdm
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -21,13 +23,22 @@ def ordered_map(
         yield from map(function, items)
         return
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(workers, "irsr") as pool:
+    pool = ThreadPoolExecutor(workers, "irsr")
+    try:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) == workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+    finally:
+        # After Ctrl-C the work under way may be long. Closing the back end is what cuts it short.
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def progress(items: Iterable[Item], unit: str, total: int | None = None) -> Iterable[Item]:
+    """Shows a bar on a terminal, once the work has turned out to be long."""
+    return tqdm(items, total=total, unit=unit, delay=2, leave=False, disable=None)
 
 
 def prompt_map(

@@ -6,8 +6,8 @@ The host stages see the whole frame. Only the tensors between them are cut into 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
-from itertools import product
+from collections.abc import Iterable, Iterator
+from itertools import groupby, product
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -33,11 +33,11 @@ class Tiling:
         own = contract.padded(size) if not contract.mirror else tile
         rounded = [round_up(side, contract.grid) for side in size]
         self._prepared = Size(*map(max, rounded, map(min, own, tile)))
-        self._padded = Size(*map(max, rounded, tile))
+        padded = Size(*map(max, rounded, tile))
         self._tiles = list(
             product(
-                _spans(self._padded.height, tile.height, contract),
-                _spans(self._padded.width, tile.width, contract),
+                _spans(padded.height, tile.height, contract),
+                _spans(padded.width, tile.width, contract),
             )
         )
 
@@ -59,26 +59,27 @@ class Tiling:
         parts = (_view(tensor, whole, *window) for tensor in tensors)
         return [np.ascontiguousarray(_extended(part, filled, tile, "constant")) for part in parts]
 
-    def join(self, results: Iterable[list[Tensor]]) -> list[Tensor]:
-        """Put together what the graph returned for each tile, in order."""
-        tensors = next(iter(results)) if len(self) == 1 else self._stitched(results)
-        inside = (0, self._prepared.height), (0, self._prepared.width)
-        return [_view(tensor, self._padded, *inside) for tensor in tensors]
+    def strips(self, results: Iterable[list[Tensor]]) -> Iterator[list[Tensor]]:
+        """What the graph returned for each tile, in order, joined a row of tiles at a time."""
+        tiles = zip(self._tiles, results)
+        for rows, row in groupby(tiles, key=lambda each: each[0][0]):
+            kept = [
+                [_view(tensor, self._tile, *self._kept(rows, columns)) for tensor in tensors]
+                for (_, columns), tensors in row
+            ]
+            yield [_joined(parts, axis=-1) for parts in zip(*kept)]
 
-    def _stitched(self, results: Iterable[list[Tensor]]) -> list[Tensor]:
-        joined: list[Tensor] = []
-        for spans, tensors in zip(self._tiles, results):
-            joined = joined or [self._whole(tensor) for tensor in tensors]
-            in_frame = [(span.keep_from, span.keep_to) for span in spans]
-            in_tile = [(span.keep_from - span.start, span.keep_to - span.start) for span in spans]
-            for whole, tensor in zip(joined, tensors):
-                _view(whole, self._padded, *in_frame)[...] = _view(tensor, self._tile, *in_tile)
-        return joined
+    def _kept(self, rows: _Span, columns: _Span) -> list[tuple[int, int]]:
+        ends = zip((rows, columns), reversed(self._prepared))
+        return [(s.keep_from - s.start, min(s.keep_to, end) - s.start) for s, end in ends]
 
-    def _whole(self, tile: Tensor) -> Tensor:
-        rows = tile.shape[-2] * self._padded.height // self._tile.height
-        columns = tile.shape[-1] * self._padded.width // self._tile.width
-        return np.empty((*tile.shape[:-2], rows, columns), tile.dtype)
+
+def join_strips(strips: Iterable[list[Tensor]]) -> list[Tensor]:
+    return [_joined(parts, axis=-2) for parts in zip(*strips)]
+
+
+def _joined(parts: tuple[Tensor, ...], axis: int) -> Tensor:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
 
 
 def _extended(

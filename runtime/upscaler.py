@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irsr.runtime.arrays import Frame
+from irsr.runtime.arrays import Frame, Tensor
 from irsr.runtime.backends import BackendChoice, open_backend
 from irsr.runtime.backends.npu import CORES
 from irsr.runtime.backends.protocol import Backend
@@ -18,9 +18,10 @@ from irsr.runtime.contract import Contract, Size
 from irsr.runtime.errors import FrameError
 from irsr.runtime.limits import as_burst, as_frame
 from irsr.runtime.no_data import fill_no_data, find_no_data, restore_no_data
-from irsr.runtime.pipeline import ordered_map
+from irsr.runtime.pipeline import ordered_map, progress
 from irsr.runtime.stages import host_stages
-from irsr.runtime.tiling import Tiling
+from irsr.runtime.stages.packed_detail import PackedDetail
+from irsr.runtime.tiling import Tiling, join_strips
 
 
 class Fused(NamedTuple):
@@ -99,15 +100,18 @@ def upscale_planes(
 
     stages, tiling = host_stages(contract), Tiling(Size(width, height), tile, contract)
     prepared = stages.prepare(tiling.pad(np.stack(filled) if contract.is_burst else filled[0]))
-    outputs = tiling.join(
-        ordered_map(
-            lambda index: backend.run(tiling.cut(prepared.inputs, index)),
-            range(len(tiling)),
-            min(len(tiling), _in_flight(backend)),
-        )
+    results: Iterable[list[Tensor]] = ordered_map(
+        lambda index: backend.run(tiling.cut(prepared.inputs, index)),
+        range(len(tiling)),
+        min(len(tiling), _in_flight(backend)),
     )
+    strips = tiling.strips(progress(results, "tile", len(tiling)) if len(tiling) > 1 else results)
+    if isinstance(stages, PackedDetail):  # it never needs the whole of the graph's output at once
+        finished = stages.finish_strips(strips, prepared)
+    else:
+        finished = stages.finish(join_strips(strips), prepared)
     inside = np.s_[: height * contract.scale, : width * contract.scale]
-    planes = [np.ascontiguousarray(plane[inside]) for plane in stages.finish(outputs, prepared)]
+    planes = [np.ascontiguousarray(plane[inside]) for plane in finished]
     if masks[0] is not None:
         for index, plane in enumerate(planes):
             restore_no_data(plane, np.nan if index else frames[0], masks[0], contract.scale)

@@ -49,7 +49,7 @@ def troubled_burst(truth: Frame, contract: Contract, rng: np.random.Generator) -
 
 def _add_parallax(views: list[Frame], rng: np.random.Generator) -> None:
     """Part of the scene slides over the rest, a little further in each frame."""
-    near = texture(rng, *views[0].shape[::-1], grain=int(rng.integers(12, 60))) > 0.5
+    near = texture(rng, views[0].shape[1], len(views[0]), int(rng.integers(12, 60))) > 0.5
     step = rng.normal(0, 1, 2) * np.exp(rng.uniform(np.log(0.05), np.log(1.5)))
     for index, view in enumerate(views[1:], start=1):
         move = np.column_stack([np.eye(2), index * step])

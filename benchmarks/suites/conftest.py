@@ -3,6 +3,7 @@
 import cv2
 import pytest
 
+from tests.board.conftest import board, wheel_cache  # noqa: F401 (fixtures)
 from tests.conftest import npu, shipped, sysroot  # noqa: F401 (fixtures)
 
 

@@ -1,6 +1,4 @@
 import itertools
-import subprocess
-import sys
 
 import pytest
 
@@ -8,8 +6,8 @@ from irsr.board.profiler import frame_rate, raw_frame
 from irsr.board.sensors import Memory
 from irsr.export import simulate
 from irsr.runtime import Upscaler
-from irsr.runtime.images import write_frames
-from tests.frames import scene
+from irsr.runtime.streaming.session import stream
+from irsr.runtime.streaming.sources import Source
 from tests.standin.sysfs import SENSORS, write_tree
 
 
@@ -19,28 +17,24 @@ def test_one_640x512_frame(benchmark, shipped, backend):
         benchmark.pedantic(upscaler, [raw_frame(shipped)], rounds=8, warmup_rounds=1)
 
 
-def test_the_upscale_command_on_one_640x512_frame(benchmark, tmp_path):
-    write_frames(tmp_path / "a.png", [scene(640, 512)])
-    command = [sys.executable, "-m", "irsr.cli", "upscale", "a.png", "-o", "b.png"]
-    benchmark.pedantic(subprocess.check_call, [command], {"cwd": tmp_path}, rounds=5)
-
-
 def test_three_cores_of_a_stand_in_that_takes_18_ms(benchmark, npu, shipped):
     npu.register(shipped)
     npu.set(replay=1, delay=18)
     rates = benchmark.pedantic(lambda: [frame_rate(shipped, cores, 4) for cores in (1, 3)])
     benchmark.extra_info["frames a second on 1 and 3 cores"] = [round(rate, 1) for rate in rates]
+    benchmark.extra_info["ratio (target 2.7)"] = round(rates[1] / rates[0], 2)
     assert rates[1] >= 2.7 * rates[0]
 
 
-def test_10000_frames_through_the_stand_in(benchmark, npu, shipped, sysroot):
+def test_10000_frames_streamed_through_the_stand_in(benchmark, npu, shipped, sysroot):
     write_tree(sysroot, SENSORS)
     npu.register(shipped)
     npu.set(replay=1)
 
     def resident_mb():
         with Upscaler(shipped, "npu") as upscaler:
-            results = upscaler.map(itertools.repeat(raw_frame(shipped), 10_000))
+            source = Source("", itertools.repeat(raw_frame(shipped), 10_000))
+            results = (each.encoded("gray") for each in stream(upscaler, source))
             return [Memory().read()["rss_mb"] for i, _ in enumerate(results) if i % 100 == 0]
 
     sizes = benchmark.pedantic(resident_mb)

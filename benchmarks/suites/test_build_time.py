@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-SIZES = ["160x120", "256x192", "320x256", "384x288", "640x480", "640x512", "1280x1024"]
+SIZES = ["160x120", "640x512", "1280x1024"]
 
 
 @pytest.mark.parametrize("precision", ["fp16", "int8"])

@@ -32,5 +32,5 @@ def test_host_work_for_a_new_320x256_frame_in_a_window_of_nine(benchmark, one_th
     flows = benchmark.stats["min"] / min(
         timeit.repeat(lambda: flow.calc(*pair, None), number=1, repeat=30)
     )
-    benchmark.extra_info["DIS flows (medium, finest scale 0)"] = round(flows, 2)
+    benchmark.extra_info["DIS flows (medium, finest scale 0; target 2)"] = round(flows, 2)
     assert flows <= 2

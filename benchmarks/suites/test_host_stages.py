@@ -19,5 +19,5 @@ def test_prepare_and_finish_at_640x512(benchmark, one_thread, shipped, dtype):
         return cv2.resize(frame, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)
 
     ratio = benchmark.stats["min"] / min(timeit.repeat(bicubic, number=1, repeat=300))
-    benchmark.extra_info["times bicubic"] = round(ratio, 1)
+    benchmark.extra_info["times bicubic (target 6 for uint16)"] = round(ratio, 1)
     assert dtype != "uint16" or ratio <= 6

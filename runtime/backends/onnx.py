@@ -22,13 +22,16 @@ class OnnxBackend:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
         except Exception as error:  # onnxruntime's errors share no base class
             raise BackendError(f"onnxruntime cannot load the graph: {error}") from error
+        self._runs = onnxruntime.RunOptions()
+        self._runs.log_severity_level = _FATAL_ONLY
         self._names = [tensor.name for tensor in self._session.get_inputs()]
 
     def run(self, inputs: list[Tensor]) -> list[Tensor]:
         try:
-            return list(self._session.run(None, dict(zip(self._names, inputs))))
+            return list(self._session.run(None, dict(zip(self._names, inputs)), self._runs))
         except Exception as error:
             raise BackendError(f"onnxruntime cannot run the graph: {error}") from error
 
     def close(self) -> None:
-        """The session holds only memory."""
+        """Ends any run under way."""
+        self._runs.terminate = True

@@ -27,7 +27,7 @@ def write_tiff(file: BinaryIO, pages: Iterable[Page]) -> None:
     for frame, tags in pages:
         if start + frame.nbytes > _LARGEST_TIFF:
             raise FrameError("the output is past a TIFF's limit of 4 GB: split the input")
-        storage = {
+        storage: dict[int, int] = {
             Tag.ImageWidth: frame.shape[1],
             Tag.ImageLength: len(frame),
             Tag.BitsPerSample: 8 * frame.itemsize,

@@ -10,27 +10,33 @@ from irsr.runtime.arrays import Frame, cast_like, exact_float
 _NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
-def restrain_border(result: Frame, frame: Frame) -> None:
-    """Shrink each outermost block towards its source pixel, until it is within its neighbours' range.
+def _sides(plane: Frame) -> list[Frame]:
+    """Four views, each with one side of the plane as its first row."""
+    return [plane, plane[::-1], plane.T, plane.T[::-1]]
 
-    The block's mean does not change.
-    """
-    scale, kind = len(result) // len(frame), exact_float(frame)
-    # The four sides end to end, each with its outer row first, so that one pass does them all.
-    sides = [(result, frame), (result[::-1], frame[::-1])]
-    sides += [(result.T, frame.T), (result.T[::-1], frame.T[::-1])]
-    source = np.concatenate([coarse[:2] for _, coarse in sides], axis=1, dtype=kind)
-    blocks = np.concatenate([fine[:scale] for fine, _ in sides], axis=1, dtype=kind)
-    centre = source[0].repeat(scale)
-    detail = blocks - centre
-    above, below = (
-        grow(source, _NEIGHBOURS)[0].repeat(scale) - centre for grow in (cv2.dilate, cv2.erode)
-    )
-    allowed = np.ones_like(detail)
-    np.divide(np.clip(detail, below, above), detail, out=allowed, where=detail != 0)
-    by_column = allowed.min(axis=0)
-    share = np.minimum.reduce([by_column[phase::scale] for phase in range(scale)])
-    blocks, start = cast_like(centre + detail * share.repeat(scale), frame), 0
-    for fine, _ in sides:
-        fine[:scale] = blocks[:, start : start + fine.shape[1]]
-        start += fine.shape[1]
+
+class Border:
+    """The outermost blocks, gathered from the bands of a frame before they are rounded."""
+
+    def __init__(self, scale: int) -> None:
+        self._scale = scale
+        self._bands: list[list[Frame]] = []
+
+    def gather(self, band: Frame) -> None:
+        self._bands.append([side[: self._scale].copy() for side in _sides(band)])
+
+    def restrain(self, frame: Frame, result: Frame) -> None:
+        """Shrink each one's detail until it is within the range of the source pixels around it."""
+        scale, (tops, bottoms, lefts, rights) = self._scale, zip(*self._bands)
+        # The four sides end to end, so that one pass does them all: row, column, block.
+        blocks = np.hstack([tops[0], bottoms[-1], *lefts, *rights]).reshape(scale, -1, scale)
+        detail = np.ascontiguousarray(blocks.transpose(0, 2, 1))
+        detail -= detail.mean(axis=(0, 1))
+        source = np.hstack([side[:2] for side in _sides(frame)]).astype(exact_float(frame))
+        high, low = (grow(source, _NEIGHBOURS)[0] - source[0] for grow in (cv2.dilate, cv2.erode))
+        allowed = np.ones_like(detail)
+        np.divide(np.clip(detail, low, high), detail, out=allowed, where=detail != 0)
+        restrained = cast_like(source[0] + detail * allowed.min(axis=(0, 1)), frame)
+        rest = restrained.transpose(0, 2, 1).reshape(scale, -1)
+        for side in _sides(result):
+            side[:scale], rest = rest[:, : side.shape[1]], rest[:, side.shape[1] :]

@@ -9,6 +9,7 @@ A hot pixel changes the contrast only around itself.
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -24,7 +25,7 @@ from irsr.runtime.arrays import (
     resize,
     unpack,
 )
-from irsr.runtime.stages.border import restrain_border
+from irsr.runtime.stages.border import Border
 from irsr.runtime.stages.contrast import high_pass, level, local_contrast, training_units
 from irsr.runtime.stages.protocol import Example, Prepared
 
@@ -64,19 +65,32 @@ class PackedDetail:
         return Prepared([packed], _Context(frame, zero, centred, contrast))
 
     def finish(self, outputs: list[Tensor], prepared: Prepared) -> list[Frame]:
-        context = prepared.context
-        scale, packing = self.scale, self.packing
-        base = resize(context.centred, scale)
-        result = np.empty(base.shape, context.frame.dtype)
-        for top in range(0, len(context.contrast), _BAND):
+        return self.finish_strips([outputs], prepared)
+
+    def finish_strips(self, strips: Iterable[list[Tensor]], prepared: Prepared) -> list[Frame]:
+        """`strips` are the graph's outputs, a stretch of rows at a time from the top."""
+        context, scale, packing = prepared.context, self.scale, self.packing
+        result = np.empty(np.multiply(context.frame.shape, scale), context.frame.dtype)
+        bands = (
+            strip[:, :, row : row + _BAND]
+            for (strip,) in strips
+            for row in range(0, strip.shape[2], _BAND)
+        )
+        top, border = 0, Border(scale)
+        for detail in bands:
+            bottom = top + detail.shape[2]
             packed, source, fine = (
-                slice(top * step, (top + _BAND) * step) for step in (1, packing, packing * scale)
+                slice(top * k, bottom * k) for k in (1, packing, packing * scale)
             )
-            band = unpack(outputs[0][:, :, packed] * context.contrast[packed], packing * scale)
-            band += base[fine]
+            band = unpack(detail * context.contrast[packed], packing * scale)
+            above = min(1, top)  # the base needs a row of its neighbours on either side
+            base = resize(context.centred[source.start - above : source.stop + 1], scale)
+            band += base[above * scale :][: len(band)]
             self._store(band, context.frame[source], context.level, result[fine])
+            border.gather(band)
+            top = bottom
         if self.restrained_border:
-            restrain_border(result, context.frame)
+            border.restrain(context.frame, result)
         return [result]
 
     def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:

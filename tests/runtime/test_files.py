@@ -1,6 +1,7 @@
 import struct
 import subprocess
 import sys
+import time
 import zlib
 
 import cv2
@@ -179,3 +180,15 @@ def test_real_files(shared, name, dtype, shape):
     (frame,) = read_frames(shared / "data/files" / name)
     assert (frame.dtype, frame.shape) == (dtype, shape)
     assert 0 < frame.min() < frame.max() < 8000
+
+
+def test_ctrl_c_stops_a_long_file_and_leaves_nothing(tmp_path):
+    write_frames(tmp_path / "in/a.tiff", [scene(64, 48)] * 2000)
+    write_frames(tmp_path / "in/b.tiff", [scene(64, 48)] * 2000)
+    command = [sys.executable, "-m", "irsr.cli", "upscale", tmp_path / "in", "-o", tmp_path / "out"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        while process.poll() is None and not list(tmp_path.glob("out/.*")):
+            time.sleep(0.01)
+        process.terminate()  # as Ctrl-C, which a background job ignores
+        assert (process.wait(20), process.stderr.read()) == (130, "irsr: interrupted\n")
+    assert not list((tmp_path / "out").iterdir())

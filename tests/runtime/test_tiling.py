@@ -4,7 +4,7 @@ import pytest
 
 from irsr.runtime.arrays import pack, unpack
 from irsr.runtime.contract import Contract, Size, StageSpec
-from irsr.runtime.tiling import Tiling
+from irsr.runtime.tiling import Tiling, join_strips
 from tests.frames import block_means, scene
 
 
@@ -26,7 +26,7 @@ def test_tiles_reproduce_a_filter_that_reaches_as_far_as_the_overlap(seed):
     whole = pack(tiling.pad(rng.random(size[::-1], np.float32)), 2)
     tiles = [tiling.cut([whole], index)[0] for index in range(len(tiling))]
     assert {each.shape for each in tiles} == {(1, 4, tile.height // 2, tile.width // 2)}
-    (joined,) = tiling.join([graph(each)] for each in tiles)
+    (joined,) = join_strips(tiling.strips([graph(each)] for each in tiles))
     assert np.allclose(joined, graph(whole), atol=1e-5)
 
 
