@@ -11,7 +11,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from irsr.models.network import Network
 from irsr.models.registry import MODELS
-from irsr.runtime.contract import Size
+from irsr.runtime.contract import Size, round_up
 
 _ANY_SIZE = Size(8, 8)  # only attention within strips costs more for each pixel as the frame grows
 
@@ -41,7 +41,7 @@ def _parameters(network: Network) -> int:
 
 def multiply_adds_per_pixel(network: Network, size: Size) -> int:
     """Those of convolutions and matrix products, for each pixel of the input frame."""
-    padded = network.contract.padded(size)
+    padded = Size(*map(round_up, size, network.contract.size_multiple))
     # The counter does not know the CPU's fused attention.
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         network.eval()(*network.blank_inputs(padded))
