@@ -11,9 +11,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from irsr.models.network import Network
 from irsr.models.registry import MODELS
-from irsr.runtime.contract import Size, round_up
+from irsr.runtime.contract import Size
 
-_ANY_SIZE = Size(8, 8)  # only attention within strips costs more for each pixel as the frame grows
+_SMALL_FRAME, _CORNER = Size(64, 64), 4
 
 
 def census() -> Iterator[dict[str, Any]]:
@@ -27,9 +27,7 @@ def census() -> Iterator[dict[str, Any]]:
                 "parameters": _parameters(network),
                 "deployed": _parameters(deployed),
                 # A model in small tiles is counted as published, without its padding for the NPU.
-                "multiply_adds_per_pixel": multiply_adds_per_pixel(
-                    network if model.tile else deployed, network.largest_tile or _ANY_SIZE
-                ),
+                "multiply_adds_per_pixel": _multiply_adds(network if model.tile else deployed),
                 "weights": list(model.shipped_weights(scale)),
                 "summary": model.summary,
             }
@@ -39,10 +37,14 @@ def _parameters(network: Network) -> int:
     return sum(each.numel() for each in network.parameters())
 
 
-def multiply_adds_per_pixel(network: Network, size: Size) -> int:
+def _multiply_adds(network: Network) -> int:
     """Those of convolutions and matrix products, for each pixel of the input frame."""
-    padded = Size(*map(round_up, size, network.contract.size_multiple))
+    # Attention within strips is counted at its own tile. For the rest a corner says as much.
+    size, part = (network.largest_tile, 1) if network.largest_tile else (_SMALL_FRAME, _CORNER)
+    inputs = [
+        t[..., : t.shape[-2] // part, : t.shape[-1] // part] for t in network.blank_inputs(size)
+    ]
     # The counter does not know the CPU's fused attention.
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
-        network.eval()(*network.blank_inputs(padded))
-    return round(counter.get_total_flops() / 2 / (padded.width * padded.height))
+        network.eval()(*inputs)
+    return round(counter.get_total_flops() / 2 * part**2 / (size.width * size.height))
