@@ -19,7 +19,7 @@ def test_python_examples_run(example):
 
 def test_command_examples_parse():
     commands = re.findall(
-        r"^ *(?:uv run |\S+/)?irsr (.*)", "".join(re.findall(r"```sh\n(.*?)```", TEXT, re.S)), re.M
+        r"(?:^ *(?:uv run |\S+/)?|\| |-m )irsr(?:\.cli)? ([^|\n]*)", "".join(re.findall(r"```sh\n(.*?)```", TEXT, re.S)), re.M
     )
     assert len(commands) > 15
     for command in commands:
