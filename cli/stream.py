@@ -101,6 +101,8 @@ def run(arguments: argparse.Namespace) -> None:
             tqdm(results, total=source.length, unit="frame", disable=None, leave=False) as progress,
         ):
             for result in progress:
+                if not tally.frames:
+                    _suggest_a_size(result, bundle.manifest.size)
                 if arguments.output and not tally.frames:
                     output = _output(arguments, result, source.fps, bool(shown))
                     sinks.append(stack.enter_context(closing(output)))
@@ -110,6 +112,12 @@ def run(arguments: argparse.Namespace) -> None:
                 progress.set_postfix(dropped=tally.dropped, refresh=False)
             if not tally.frames:
                 raise IrsrError(f"{source.name} gave no frames")
+
+
+def _suggest_a_size(first: Result, built_for: tuple[int, int]) -> None:
+    height, width = first.before.shape
+    if not 0.7 < width * height / (built_for[0] * built_for[1]) <= 1:
+        _log.info("a bundle from `irsr build --size %dx%d` would be quicker", width, height)
 
 
 def _layout(arguments: argparse.Namespace) -> Layout | None:
