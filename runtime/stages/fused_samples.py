@@ -10,6 +10,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -37,10 +38,22 @@ LOG_SPREAD_GAIN = 4.0
 INTERVAL_SHARE, INTERVAL_DEVIATIONS = 0.9, 1.645
 _TENT_DEVIATION = 0.47  # output pixels: as a 3x3 Gaussian, the tent that spreads each sample
 _WINDOW = (5, 5)
-# The squared difference that is let through, as multiples of the texture's and of the noise's.
-# Training lets more through, so that the network has met samples that are a little wrong.
-_ALLOWANCE, _TRAINING_ALLOWANCE = (0.2, 1.0), (1.0, 1.5)
 _LEAST_AGREEMENT = 0.3  # a frame that matches less of the reference's detail shows something else
+
+
+class _Guard(NamedTuple):
+    #: The squared difference that is let through, as multiples of the texture's and the noise's.
+    texture: float
+    noise: float
+    #: How much more a difference counts if it is all of one sign. Aliasing never is.
+    one_sided: float
+    #: More of the texture's for each squared pixel of offset, which is where aliasing shows.
+    off_grid: float = 0
+
+
+_GUARDS = {1: _Guard(0.2, 1.0, 6), 2: _Guard(0.1, 1.2, 9, off_grid=2)}  # by version
+# Training lets more through, so that the network has met samples that are a little wrong.
+_TRAINING_GUARD = _Guard(1.0, 1.5, 6)
 
 
 @dataclass(frozen=True)
@@ -63,13 +76,12 @@ class FusedSamples:
     def channels(self) -> int:
         return 2 * PACKING**2 * (1 + self.scale**2) + (self.version > 1)
 
-    def prepare(self, frame: Frame, allowance: tuple[float, float] = _ALLOWANCE) -> Prepared:
+    def prepare(self, frame: Frame, guard: _Guard | None = None) -> Prepared:
         zero = level(frame[0])
         reference = less_level(frame[0], zero)
         grid = FineGrid(reference, self.scale)
-        for samples in _samples(
-            reference, (less_level(f, zero) for f in _distinct(frame)), allowance
-        ):
+        others = (less_level(each, zero) for each in _distinct(frame))
+        for samples in _samples(reference, others, guard or _GUARDS[self.version]):
             grid.add(*samples)
         (shift, misfit), (fine_shift, confidence) = grid.by_pixel(), grid.by_output_pixel()
         if self.version > 1:
@@ -108,7 +120,7 @@ class FusedSamples:
         return [cast_like(image, context.like), resize(spread, self.scale)]
 
     def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
-        prepared = self.prepare(frame, _TRAINING_ALLOWANCE)
+        prepared = self.prepare(frame, _TRAINING_GUARD)
         context = prepared.context
         detail = pack(less_level(truth, context.level) - context.base, PACKING * self.scale)
         contrast, base_error = training_units(detail, context.contrast)
@@ -126,7 +138,7 @@ def _distinct(burst: Frame) -> Iterator[Frame]:
 
 
 def _samples(
-    reference: Frame, frames: Iterator[Frame], allowance: tuple[float, float]
+    reference: Frame, frames: Iterator[Frame], guard: _Guard
 ) -> Iterator[tuple[Frame, ...]]:
     """For each frame: its samples' weights, offsets, and differences from the reference."""
     registrar, (rows, columns) = Registrar(reference), reference.shape
@@ -144,8 +156,10 @@ def _samples(
         # Noise and aliasing explain so much of a difference. More is a ghost in the making.
         relative = np.clip(difference * unit, -4, 4)
         energy = cv2.blur(np.square(relative), _WINDOW)
-        allowed = allowance[0] * texture + (allowance[1] * min(typical(energy), most_noise) + 1e-12)
-        excess = (energy + 6 * np.square(cv2.blur(relative, _WINDOW))) / allowed
+        by_axis = np.array([[guard.off_grid, guard.off_grid, guard.texture]], np.float32)
+        share = cv2.transform(offsets * offsets, by_axis)
+        allowed = share * texture + (guard.noise * min(typical(energy), most_noise) + 1e-12)
+        excess = (energy + guard.one_sided * np.square(cv2.blur(relative, _WINDOW))) / allowed
         weight = cv2.erode(np.clip(2 - excess / 2, 0, 1), np.ones((3, 3), np.uint8))
         weight[cv2.inRange(nearest, (0, 0), (columns - 1, rows - 1)) == 0] = 0  # type: ignore[call-overload]
         if min(weight.mean(), np.vdot(weight, texture) / (texture.sum() or 1)) >= _LEAST_AGREEMENT:
