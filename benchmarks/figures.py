@@ -35,11 +35,7 @@ def _table(rows: Iterable[Any], headers: str, *formats: str) -> str:
 
 def _peers(arguments: argparse.Namespace) -> str:
     results = list(compare(arguments.frames))
-    points = [
-        (f"{each.model} {each.precision}", each.estimated_ms, each.gain_db, each.route == "irsr")
-        for each in results
-        if each.gain_db > 0
-    ]
+    points = [each[:5] for each in results if each.gain_db > 0]
     (_IMAGES / "peers.png").write_bytes(plots.quality_plot(points))
     headers = "Model|Route|Precision|NPU ms (estimated)|dB over bicubic (measured)|Worst frame"
     table = _table(results, headers, "", "", "", ".1f", "+.3f", "+.2f")

@@ -31,14 +31,20 @@ def table5_plot(rows: list[Row]) -> bytes:
     return _png(figure)
 
 
-def quality_plot(points: Iterable[tuple[str, float, float, bool]]) -> bytes:
-    """Each point has a name, milliseconds, decibels, and whether it went through our route."""
+def quality_plot(points: Iterable[tuple[str, str, str, float, float]]) -> bytes:
+    """Each point has a model, a route, a precision, milliseconds and decibels."""
     figure = Figure(figsize=(7.5, 4), layout="constrained")
     axes = figure.subplots()
-    for name, milliseconds, gain, ours in points:
-        axes.plot(milliseconds, gain, "o" if ours else "s", color="#1f6fb2" if ours else "#888")
-        axes.annotate(name, (milliseconds, gain), (5, 4), textcoords="offset points", fontsize=8)
-    axes.set_xlabel("Estimated NPU time at 640x512, ms (squares: the stock route)")
+    colours: dict[str, str] = {}
+    for model, route, precision, milliseconds, gain in points:
+        label = None if model in colours else model
+        colour = colours.setdefault(model, f"C{len(colours)}")
+        fill = colour if route == "irsr" else "none"
+        axes.plot(milliseconds, gain, "o", color=colour, markerfacecolor=fill, label=label)
+        place = (milliseconds, gain), (6, -3)
+        axes.annotate(precision.upper(), *place, textcoords="offset points", fontsize=8)
+    axes.legend(loc="lower left")
+    axes.set_xlabel("Estimated NPU time at 640x512, ms (hollow: the stock route)")
     axes.set_ylabel("Measured dB over bicubic")
     axes.margins(0.15)
     axes.set_xlim(left=0)

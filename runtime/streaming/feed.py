@@ -70,7 +70,8 @@ class Feed:
                 if self._stopped.wait(paced * max(0, due - time.monotonic())):
                     return
                 now = time.monotonic()
-                self._offer(Arrival(frame, now, (now if self.live else due) - start))
+                # Copied, because a camera loop often refills one buffer.
+                self._offer(Arrival(frame.copy(), now, (now if self.live else due) - start))
         except Exception as error:  # raised again on the thread that takes the frames
             self._error = error
         finally:
