@@ -53,7 +53,10 @@ def resume(path: Path, run: Weights, network: Network, optimiser: Optimizer) -> 
         prefix = f"{TRAINING_PREFIX}{name}/"
         moments = {key: value for key, value in saved.tensors.items() if key.startswith(prefix)}
         if moments:  # a head that no loss has reached yet has none
-            state["state"][index] = {key[len(prefix) :]: value for key, value in moments.items()}
+            # Copied, because a matrix product's rounding depends on how its memory is aligned.
+            state["state"][index] = {
+                key[len(prefix) :]: value.clone() for key, value in moments.items()
+            }
     optimiser.load_state_dict(state)
     return int(saved.training["steps_done"])
 

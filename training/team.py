@@ -7,9 +7,10 @@ so machines need no shared disk, and cannot drift apart.
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import torch
@@ -25,6 +26,8 @@ class Team:
     device: torch.device
     rank: int = 0
     size: int = 1
+    #: The latest message. If Gloo's thread were the last to hold it, ending the run could deadlock.
+    _sent: deque[torch.Tensor] = field(default_factory=lambda: deque(maxlen=1))
 
     @property
     def leads(self) -> bool:
@@ -40,6 +43,7 @@ class Team:
         if self.size > 1:
             gradients = [each.grad for each in network.parameters() if each.grad is not None]
             joined = _joined(gradients) / self.size
+            self._sent.append(joined)
             distributed.all_reduce(joined)
             _spread(joined, gradients)
 
@@ -75,5 +79,6 @@ def join_team(device: str) -> Iterator[Team]:
     distributed.init_process_group("nccl" if cuda else "gloo")
     try:
         yield Team(target, distributed.get_rank(), distributed.get_world_size())
+        distributed.barrier()
     finally:
         distributed.destroy_process_group()

@@ -99,7 +99,7 @@ def test_two_processes_train_as_one_does_on_both_their_patches(data, tmp_path, m
     command = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     command += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     command += ["-m", "irsr.cli", "train", "abpn", data, "-o", tmp_path / "two", "--steps=5"]
-    subprocess.run([*command, "--optimiser=adam", "--device=cpu", *SMALL], check=True)
+    subprocess.run([*command, "--optimiser=adam", "--device=cpu", *SMALL], check=True, timeout=200)
 
     recipe = Recipe.for_model("abpn", steps=5, batch=4, patch=32, optimiser="adam")
     halves = [Patches(data, MODELS["abpn"].create().contract, recipe, rank, 2) for rank in (0, 1)]
