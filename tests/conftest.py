@@ -91,6 +91,8 @@ def random_weights(name, path, **settings):
     spread = 0.1 if network.contract.is_burst else 0.01
     for parameter in network.parameters():
         parameter.data += spread * torch.randn_like(parameter)
+        if name == "eirsr-t" and parameter.ndim == 4:  # or the signal fades within its blocks
+            parameter.data *= 2.6
     Weights(name, network.contract.scale, network.state_dict(), {}, settings).save(path)
     return path
 

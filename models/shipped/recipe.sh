@@ -30,9 +30,11 @@ train narrow-reach eirsr-t-opt "$(from wide-reach)" --set reach=0.005 --optimise
     --steps 8000 --learning-rate 0.0007 --seed 1
 ship eirsr-t-opt-x2 eirsr-t-opt "$(from narrow-reach)" --edges 0 \
     --steps 6000 --learning-rate 0.002 --seed 2
-ship eirsr-t-opt-x2-enhance eirsr-t-opt "$(from eirsr-t-opt-x2)" --edges 0 \
+train clean-up eirsr-t-opt "$(from eirsr-t-opt-x2)" --edges 0 \
     --steps 8000 --patch 32 --learning-rate 0.003 --generated 0.35 \
     --set faithful=0 --noisy 0.85 --control 4
+ship eirsr-t-opt-x2-enhance eirsr-t-opt "$(from clean-up)" --edges 0 \
+    --steps 6000 --learning-rate 0.002 --generated 0.35 --noisy 0.85 --control 2 --seed 1
 
 ship piunet-opt-x2 piunet-opt --steps 26000 --learning-rate 0.003 --generated 0.25 --zoomed 0.25 \
     --grainy 0.3 --share deervision=0.2 --share thermitage=0.7 --share thermal-parser=1.5
