@@ -28,9 +28,11 @@ from() {
 train wide-reach eirsr-t-opt --steps 70000 --set reach=0.1 --optimiser adam --edges 0
 train narrow-reach eirsr-t-opt "$(from wide-reach)" --set reach=0.005 --optimiser adam --edges 0 \
     --steps 8000 --learning-rate 0.0007 --seed 1
-ship eirsr-t-opt-x2 eirsr-t-opt "$(from narrow-reach)" --edges 0 \
+train common eirsr-t-opt "$(from narrow-reach)" --edges 0 \
     --steps 6000 --learning-rate 0.002 --seed 2
-train clean-up eirsr-t-opt "$(from eirsr-t-opt-x2)" --edges 0 \
+ship eirsr-t-opt-x2 eirsr-t-opt "$(from common)" --edges 0 \
+    --steps 1200 --patch 96 --batch 8 --learning-rate 0.0005 --seed 4
+train clean-up eirsr-t-opt "$(from common)" --edges 0 \
     --steps 8000 --patch 32 --learning-rate 0.003 --generated 0.35 \
     --set faithful=0 --noisy 0.85 --control 4
 ship eirsr-t-opt-x2-enhance eirsr-t-opt "$(from clean-up)" --edges 0 \
@@ -44,7 +46,7 @@ for peer in abpn ecbsr-m4c16 quicksrnet-s; do
 done
 
 for scale in 3 4; do
-    ship "eirsr-t-opt-x$scale" eirsr-t-opt "$(from eirsr-t-opt-x2)" --scale "$scale" \
+    ship "eirsr-t-opt-x$scale" eirsr-t-opt "$(from common)" --scale "$scale" \
         --steps 7000 --patch 32 --batch 12 --learning-rate 0.003
     ship "ecbsr-m4c16-x$scale" ecbsr-m4c16 "$(from ecbsr-m4c16-x2)" --scale "$scale" \
         --steps 7000 --patch 32 --batch 12 --learning-rate 0.001
