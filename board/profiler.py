@@ -14,6 +14,7 @@ from tqdm import tqdm
 from irsr.board.sampling import Histogram, Sampler
 from irsr.board.sensors import Sensor, discover
 from irsr.runtime.arrays import Frame, Tensor
+from irsr.runtime.backends import open_backend
 from irsr.runtime.backends.npu import CORES, NpuBackend
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import Bundle
@@ -98,7 +99,8 @@ def profile(bundle: Bundle, seconds: float) -> Profile:
     with Sampler(sensors) as idle:
         for _ in _ticks(min(seconds / 2, _LONGEST_IDLE_SECONDS), "idle", idle.heard_from_all):
             time.sleep(0.05)
-    with closing(NpuBackend(bundle, cores=1)) as backend:
+    with closing(open_backend(bundle, "npu", cores=1)) as backend:
+        assert isinstance(backend, NpuBackend)
         stopwatch = Stopwatch(bundle, backend)
         stopwatch.warm_up(seconds)
         with Sampler(sensors) as loaded:

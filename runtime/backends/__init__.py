@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Union
 
+import numpy as np
+
 from irsr.runtime.backends.npu import CORES, NpuBackend
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import ONNX_ENTRY, Bundle
@@ -17,6 +19,9 @@ BackendChoice = Union[str, Callable[[Bundle], Backend]]
 
 def open_backend(bundle: Bundle, choice: BackendChoice = "auto", cores: int = CORES) -> Backend:
     """`auto` is the NPU on an RK3588, even a broken one: the CPU would hide the fault."""
+    # glibc keeps freed memory up to twice the largest block that it has seen freed. Without
+    # this, each frame's arrays go back to the kernel, and faulting them in takes milliseconds.
+    np.empty(30 << 20, np.uint8)
     if callable(choice):
         return choice(bundle)
     if means_npu(choice):

@@ -34,10 +34,6 @@ class NpuBackend:
         self._library = _open_library(toolkit)
         self._changed, self._closed = threading.Condition(), False
 
-        # glibc keeps freed memory up to twice the largest block that it has seen freed. Without
-        # this, each frame's arrays go back to the kernel, and faulting them in takes milliseconds.
-        np.empty(30 << 20, np.uint8)
-
         with ExitStack() as stack:
             first = self._initialise(api.COLLECT_LAYER_TIMES if layer_times else 0)
             stack.callback(self._library.call, "rknn_destroy", first)
