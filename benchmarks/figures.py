@@ -122,7 +122,9 @@ def _suites(_: argparse.Namespace) -> str:
         (
             each["name"].removeprefix("test_").replace("_", " ").replace("[", ": ").rstrip("]"),
             each["stats"]["min"],
-            "; ".join(f"{name}: {value}" for name, value in each["extra_info"].items()),
+            "; ".join(
+                f"{name}: {str(value).strip('[]')}" for name, value in each["extra_info"].items()
+            ),
         )
         for each in benchmarks
     ]

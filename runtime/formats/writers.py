@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterable
+from functools import partial
 from typing import BinaryIO
 
 import cv2
 import numpy as np
+from isal import isal_zlib
 from PIL import Image, PngImagePlugin, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
 
@@ -17,7 +19,8 @@ from irsr.runtime.formats.tags import XMP
 
 _SAMPLE_FORMATS = {"u": 1, "i": 2, "f": 3}
 _LARGEST_TIFF = (1 << 32) - (1 << 24)
-_PNG_HEADER = 33  # bytes: the signature and the first chunk
+_PNG_ROW_LESS_THE_ONE_ABOVE = 2
+_PNG_CHUNK = 1 << 20  # bytes; some readers refuse a far larger one
 
 
 def write_tiff(file: BinaryIO, pages: Iterable[Page]) -> None:
@@ -50,13 +53,23 @@ def write_tiff(file: BinaryIO, pages: Iterable[Page]) -> None:
 
 
 def write_png(file: BinaryIO, page: Page) -> None:
-    content = cv2.imencode(".png", page.frame)[1].data  # several times quicker than Pillow
-    file.write(content[:_PNG_HEADER])
+    """OpenCV's and Pillow's encoders take four times as long, which would hold up the graph."""
+    frame, chunk = page.frame, partial(PngImagePlugin.putchunk, file)
+    pixels = frame.astype(frame.dtype.newbyteorder(">"), order="C").view(np.uint8)
+    rows = np.empty((len(pixels), 1 + pixels.shape[1]), np.uint8)
+    rows[:, 0], rows[0, 1:] = _PNG_ROW_LESS_THE_ONE_ABOVE, pixels[0]
+    np.subtract(pixels[1:], pixels[:-1], out=rows[1:, 1:])
+
+    file.write(b"\x89PNG\r\n\x1a\n")
+    chunk(b"IHDR", struct.pack(">IIB4x", *frame.shape[::-1], 8 * frame.itemsize))
     if exif := page.tags.as_exif():
-        PngImagePlugin.putchunk(file, b"eXIf", exif.tobytes().removeprefix(b"Exif\0\0"))
+        chunk(b"eXIf", exif.tobytes().removeprefix(b"Exif\0\0"))
     if page.tags.xmp:
-        PngImagePlugin.putchunk(file, b"iTXt", b"XML:com.adobe.xmp" + bytes(5), page.tags.xmp)
-    file.write(content[_PNG_HEADER:])
+        chunk(b"iTXt", b"XML:com.adobe.xmp" + bytes(5), page.tags.xmp)
+    packed = isal_zlib.compress(rows.data, 2)
+    for start in range(0, len(packed), _PNG_CHUNK):
+        chunk(b"IDAT", packed[start : start + _PNG_CHUNK])
+    chunk(b"IEND")
 
 
 def write_jpeg(file: BinaryIO, page: Page) -> None:

@@ -47,6 +47,14 @@ def test_other_formats_go_in_and_out(irsr, upscaler, tmp_path, name, frame):
     assert np.array_equal(read_frames(tmp_path / "out/a.tiff"), [upscaler(frame)])
 
 
+@pytest.mark.parametrize("dtype", ["u1", "u2"])
+@pytest.mark.parametrize("shape", [(1, 1), (7, 5), (1100, 1000)])
+def test_opencv_reads_our_png(tmp_path, dtype, shape):
+    frame = np.random.default_rng(0).integers(0, 1 << 16, shape).astype(dtype).T
+    write_frames(tmp_path / "a.png", [frame])
+    assert np.array_equal(cv2.imread(str(tmp_path / "a.png"), cv2.IMREAD_UNCHANGED), frame)
+
+
 def test_a_14_bit_pgm_keeps_its_counts(tmp_path):
     (tmp_path / "a.pgm").write_bytes(
         b"P5\n# raw\n160 120\n16383\n" + scene().astype(">u2").tobytes()
