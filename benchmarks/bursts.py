@@ -43,7 +43,8 @@ def sequences(folder: Path) -> Iterator[tuple[str, float, float, float]]:
             )
             within = np.abs(fused - truths[0]) <= INTERVAL_DEVIATIONS * spread
             rows.append((ours - plain, single - plain, within[inner].mean()))
-        yield path.stem, *np.mean(rows, axis=0)
+        gain, gain_alone, coverage = np.mean(rows, axis=0)
+        yield path.stem, gain, gain_alone, coverage
 
 
 def piunet(bundle_path: Path, scenes: Path) -> Iterator[tuple[str, str]]:
