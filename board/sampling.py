@@ -54,8 +54,9 @@ class Sampler:
         #: When it was entered and left, in seconds since 1970.
         self.window = [0.0, 0.0]
         self._stop = threading.Event()
+        # Daemons: after Ctrl-C in the middle of `__enter__`, nothing would stop them.
         self._threads = [
-            threading.Thread(target=self._watch, args=item) for item in sensors.items()
+            threading.Thread(target=self._watch, args=item, daemon=True) for item in sensors.items()
         ]
 
     def heard_from_all(self) -> bool:

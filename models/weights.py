@@ -96,8 +96,9 @@ def find_weights(name: str, scale: int | None, weights: Path | str | None) -> Pa
     scale = model.checked_scale(scale)
     shipped = model.shipped_weights(scale)
     if wanted not in shipped:
+        kind = f"x{scale}" if wanted == DEFAULT_WEIGHTS else f"x{scale} {wanted}"
         raise IrsrError(
-            f"no {wanted} x{scale} weights ship for {name}: make some with `irsr train`, "
+            f"no {kind} weights ship for {name}: make some with `irsr train`, "
             "and give them as --weights"
         )
     return shipped[wanted]

@@ -16,7 +16,7 @@ from irsr.runtime.images import write_frames
 from irsr.training.loss import shift_searched
 from tests.frames import block_means, burst, scene
 
-FAMILY = [name for name, model in MODELS.items() if model.tile]
+FAMILY = [name for name, model in MODELS.items() if model.tile and name.startswith("piunet")]
 
 
 def random_network(name, scale=None, **settings):

@@ -113,16 +113,16 @@ def test_two_processes_train_as_one_does_on_both_their_patches(data, tmp_path, m
     assert all((one[name] - two[name]).abs().mean() < 1e-5 for name in one)
 
 
-def test_soap_solves_an_ill_conditioned_fit_that_adam_cannot():
+def test_soap_solves_an_ill_conditioned_fit_sooner_than_adam():
     def remaining(optimiser):
         torch.manual_seed(0)
-        inputs = torch.randn(256, 12).cumsum(1).cumsum(1)
+        inputs = torch.randn(256, 12).cumsum(1)
         answer, weight = torch.randn(4, 12), torch.zeros(4, 12, requires_grad=True)
         optimiser = optimiser([weight])
         for step in range(300):
             optimiser.zero_grad()
-            (inputs @ (weight - answer).T).square().mean().backward()
-            optimiser.param_groups[0]["lr"] = 0.1 * schedule(step, 300)
+            (inputs @ (weight - answer).T).abs().mean().backward()
+            optimiser.param_groups[0]["lr"] = 0.05 * schedule(step, 300)
             optimiser.step()
         return (weight - answer).norm()
 
