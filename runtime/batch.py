@@ -137,7 +137,7 @@ def _output_suffix(source: Path) -> str:
 
 def run(upscaler: Upscaler, jobs: list[Job]) -> Iterator[FrameError | None]:
     """Yield, for each job in turn, None or what is wrong with its file. The rest go on."""
-    workers = upscaler.frames_in_flight + 1  # one more can wait for the disk
+    workers = upscaler.frames_in_flight + 2  # and one each that is being read and written
 
     def attempt(job: Job) -> FrameError | None:
         try:
