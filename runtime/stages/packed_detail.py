@@ -87,7 +87,8 @@ class PackedDetail:
             base = resize(context.centred[source.start - above : source.stop + 1], scale)
             band += base[above * scale :][: len(band)]
             self._store(band, context.frame[source], context.level, result[fine])
-            border.gather(band)
+            if self.restrained_border:
+                border.gather(band)
             top = bottom
         if self.restrained_border:
             border.restrain(context.frame, result)

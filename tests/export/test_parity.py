@@ -1,4 +1,4 @@
-"""torch = onnxruntime = RKNN simulator, for every registered model."""
+"""torch = onnxruntime = RKNN simulator, for each registered model but the full `eirsr`."""
 
 import json
 from dataclasses import replace
