@@ -1,15 +1,14 @@
 """Between float32 NCHW tensors and the NPU's own types and layouts.
 
 The library's converters are slow, and for an FP16 model all run on the CPU, so we do without them.
+OpenCV's transposes and FP16 conversions use SIMD, and are several times quicker than numpy's.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
-from functools import cached_property
-from typing import Any
 
+import cv2
 import numpy as np
 
 from irsr.runtime.arrays import Tensor
@@ -22,67 +21,94 @@ _PLANE_ALIGNMENT = 4  # pixels
 
 
 class NativeTensor:
-    """The native form of one input or output, as a flat array of bytes."""
+    """The native form of one input or output, as a flat array of bytes.
+
+    Channels come in groups, interleaved within each pixel. NHWC is a single such group, and in
+    NCHW each channel is one. Rows, planes and the last group may all be padded.
+    """
 
     def __init__(self, attributes: TensorAttributes, shape: list[int]) -> None:
         self.attributes, self.size, self._shape = attributes, attributes.size_with_stride, shape
-        self._dims = attributes.dims[: attributes.n_dims]
+        dims = attributes.dims[: attributes.n_dims]
         try:
             self._type = np.dtype(_TYPES[attributes.type])
-            list(self._parts(np.empty(self.size, np.uint8)))
+            self._pitch, self._layout = self._geometry(dims)
         except (KeyError, ValueError) as error:
             raise BackendError(
-                f"librknnrt describes a tensor as {self._dims} of type {attributes.type} "
+                f"librknnrt describes a tensor as {dims} of type {attributes.type} "
                 f"in {self.size} bytes, which does not fit the bundle's {shape}"
             ) from error
 
     def encode(self, tensor: Tensor) -> Tensor:
-        native = np.zeros(self.size, np.uint8)
-        if self._type.kind != "f":
-            limits, zero = np.iinfo(self._type), self.attributes.zp
-            native.view(self._type)[:] = zero  # so that the padding means 0 too
-            tensor = np.rint(tensor / np.float32(self.attributes.scale)) + np.float32(zero)
-            np.clip(tensor, limits.min, limits.max, out=tensor)
-        for channels, part in self._parts(native):
-            np.copyto(part, tensor[channels], casting="unsafe")
-        return native
+        zero = 0 if self._type.kind == "f" else self.attributes.zp  # what the padding holds
+        native = np.full(self.size // self._type.itemsize, zero, self._type)
+        groups = self._groups(native)
+        planes = np.full(groups.swapaxes(2, 3).shape, zero, self._type)
+        self._pixels(planes)[...] = self._codes(tensor)
+        _transpose(planes, groups)
+        return native.view(np.uint8)
 
     def decode(self, native: Tensor) -> Tensor:
-        tensor = np.empty(self._shape, np.float32)
-        for channels, part in self._parts(native):
-            if self._type.itemsize > 2:
-                np.copyto(tensor[channels], part)
-                continue
-            codes, planes = part.view(f"u{self._type.itemsize}"), tensor[channels]
-            for index in np.ndindex(part.shape[:-2]):  # a plane at a time stays in the cache
-                self._values.take(codes[index], out=planes[index], mode="wrap")
-        return tensor
-
-    @cached_property
-    def _values(self) -> Tensor:
-        """What each bit pattern means. Looking FP16 up is twice as quick as numpy's conversion."""
-        width = self._type.itemsize
-        values = np.arange(256**width, dtype=f"u{width}").view(self._type).astype(np.float32)
+        groups = self._groups(native.view(self._type))
+        planes = np.empty(groups.swapaxes(2, 3).shape, self._type)
+        _transpose(groups, planes)
+        codes = np.ascontiguousarray(self._pixels(planes))
         if self._type.kind == "f":
-            return values
-        return (values - self.attributes.zp) * np.float32(self.attributes.scale)
+            return _converted(codes, np.dtype(np.float32))
+        values = np.subtract(codes, self.attributes.zp, dtype=np.float32)
+        values *= np.float32(self.attributes.scale)
+        return values
 
-    def _parts(self, native: Tensor) -> Iterator[tuple[Any, Tensor]]:
-        """Slices of the tensor, each with a view of the same shape into `native`."""
-        values, dims, shape = native.view(self._type), self._dims, self._shape
+    def _codes(self, tensor: Tensor) -> Tensor:
+        if self._type.kind == "f":
+            return _converted(tensor, self._type)
+        limits, attributes = np.iinfo(self._type), self.attributes
+        codes = np.rint(tensor / np.float32(attributes.scale)) + np.float32(attributes.zp)
+        return np.clip(codes, limits.min, limits.max, out=codes)
+
+    def _geometry(self, dims: list[int]) -> tuple[int, tuple[int, int, int, int]]:
+        """The pixels from one row to the next; then the batch, groups, plane and group."""
+        (batch, channels, rows, columns), room = self._shape, self.size // self._type.itemsize
         if self.attributes.fmt not in (Layout.NHWC, Layout.NC1HWC2):
-            yield ..., values[: math.prod(dims)].reshape(shape)
-            return
-        # Channels come in groups, interleaved within each pixel. NHWC is a single such group.
-        batch, groups, rows, columns, group = dims if len(dims) == 5 else [dims[0], 1, *dims[1:]]
-        if (batch, rows, columns) != (shape[0], *shape[2:]) or groups * group < shape[1]:
-            raise ValueError(dims)
+            if not math.prod(self._shape) == math.prod(dims) <= room:
+                raise ValueError(dims)
+            return columns, (batch, channels, rows * columns, 1)
+        first, groups, *sides, group = dims if len(dims) == 5 else [dims[0], 1, *dims[1:]]
         pitch = self.attributes.w_stride or columns
         plane = round_up(rows * pitch, _PLANE_ALIGNMENT)
-        if batch * groups * plane * group > values.size:  # only some tensors have aligned planes
+        if batch * groups * plane * group > room:  # only some tensors have aligned planes
             plane = rows * pitch
-        planes = values[: batch * groups * plane * group].reshape(batch, groups, plane, group)
-        pixels = planes[:, :, : rows * pitch].reshape(batch, groups, rows, pitch, group)
-        for index, first in enumerate(range(0, shape[1], group)):
-            used = pixels[:, index, :, :columns, : shape[1] - first]
-            yield np.s_[:, first : first + group], used.transpose(0, 3, 1, 2)
+        fits = channels <= groups * group and batch * groups * plane * group <= room
+        if [first, *sides] != [batch, rows, columns] or pitch < columns or not fits:
+            raise ValueError(dims)
+        return pitch, (batch, groups, plane, group)
+
+    def _groups(self, values: Tensor) -> Tensor:
+        """A view of those that hold a channel: batch x groups x plane x group."""
+        used = math.ceil(self._shape[1] / self._layout[3])
+        return values[: math.prod(self._layout)].reshape(self._layout)[:, :used]
+
+    def _pixels(self, planes: Tensor) -> Tensor:
+        """The tensor within batch x groups x group x plane, as a view."""
+        batch, channels, rows, columns = self._shape
+        own = planes.reshape(batch, -1, planes.shape[3])[:, :channels, : rows * self._pitch]
+        return own.reshape(batch, channels, rows, self._pitch)[..., :columns]
+
+
+def _transpose(source: Tensor, target: Tensor) -> None:
+    """The last two axes of `source` into `target`."""
+    bits = f"i{source.itemsize}"
+    for index in np.ndindex(source.shape[:2]):
+        cv2.transpose(source[index].view(bits), target[index].view(bits))
+
+
+def _converted(tensor: Tensor, wanted: np.dtype[np.generic]) -> Tensor:
+    """From float32 to float16, or back."""
+    if tensor.dtype == wanted:
+        return tensor
+    rows = tensor.reshape(-1, tensor.shape[-1])
+    if cv2.getVersionMajor() < 5:  # which keeps halves in int16, and has a function for them
+        rows = cv2.convertFp16(rows.view(np.int16) if wanted == np.float32 else rows)
+    else:
+        rows = cv2.add(rows, 0, dtype=cv2.CV_32F if wanted == np.float32 else cv2.CV_16F)  # type: ignore[call-overload]
+    return rows.view(wanted).reshape(tensor.shape)

@@ -11,7 +11,9 @@ import numpy as np
 import pytest
 
 from irsr.runtime import IrsrError, Upscaler
+from irsr.runtime.backends.native_tensor import NativeTensor
 from irsr.runtime.backends.npu import NpuBackend
+from irsr.runtime.backends.rknn_api import Layout, TensorAttributes
 from irsr.runtime.images import write_frames
 from tests.frames import scene
 from tests.standin.server import StandIn
@@ -144,3 +146,33 @@ def test_the_self_test_catches_one_bad_core(irsr, npu, shipped):
     assert irsr("verify", "--backend", "npu").status == 0
     npu.set(garble=0b100)
     assert "FAILED" in irsr("verify", "--backend", "npu").out
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_each_value_lies_where_the_layout_says(seed):
+    rng = np.random.default_rng(seed)
+    shape = batch, channels, rows, columns = rng.integers(1, [3, 20, 8, 8]).tolist()
+    code, layout = int(rng.integers(4)), Layout(int(rng.integers(3)))
+    dtype = np.dtype(["float32", "float16", "int8", "uint8"][code])
+    group = {Layout.NCHW: 1, Layout.NHWC: channels, Layout.NC1HWC2: 16 // dtype.itemsize}[layout]
+    padding = 0 if layout == Layout.NCHW else int(rng.integers(3))
+    pitch, groups = columns + padding, -(-channels // group) + padding * (layout == Layout.NC1HWC2)
+    plane = rows * pitch if layout == Layout.NCHW else -(-rows * pitch // 4) * 4
+    dims = [shape, [batch, rows, columns, channels], [batch, groups, rows, columns, group]][layout]
+    attributes = TensorAttributes(n_dims=len(dims), fmt=layout, type=code, zp=3, scale=0.5)
+    attributes.dims[: len(dims)], attributes.w_stride = dims, pitch
+    attributes.size_with_stride = batch * groups * plane * group * dtype.itemsize
+
+    tensor = rng.integers(0, 100, shape).astype(np.float32) / 2
+    expected = np.full((batch, groups, plane, group), 0 if dtype.kind == "f" else 3, dtype)
+    for (n, c, y, x), value in np.ndenumerate(tensor):
+        expected[n, c // group, y * pitch + x, c % group] += dtype.type(
+            value if dtype.kind == "f" else 2 * value
+        )
+    form = NativeTensor(attributes, shape)
+    native = form.encode(tensor)
+    assert native.tobytes() == expected.tobytes()
+    assert np.array_equal(form.decode(native), tensor)
+    attributes.size_with_stride //= 5
+    with pytest.raises(IrsrError, match="does not fit"):
+        NativeTensor(attributes, shape)
