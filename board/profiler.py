@@ -53,7 +53,7 @@ class Stopwatch:
 
     def __init__(self, bundle: Bundle, backend: Backend) -> None:
         self._manifest, self._backend, self._frame = bundle.manifest, backend, raw_frame(bundle)
-        self.concurrency = backend.concurrency
+        self.concurrency, self.any_size = backend.concurrency, backend.any_size
         self.timings = Timings()
         self._graph_began = self._graph_ended = 0.0
         if isinstance(backend, NpuBackend):

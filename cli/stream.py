@@ -101,7 +101,7 @@ def run(arguments: argparse.Namespace) -> None:
             tqdm(results, total=source.length, unit="frame", disable=None, leave=False) as progress,
         ):
             for result in progress:
-                if not tally.frames:
+                if not (tally.frames or upscaler.backend.any_size):
                     _suggest_a_size(result, bundle.manifest.size)
                 if arguments.output and not tally.frames:
                     output = _output(arguments, result, source.fps, bool(shown))

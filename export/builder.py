@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from irsr.export import parity
+from irsr.export.any_size import any_size_entries
 from irsr.export.auditing import examine
 from irsr.export.auditing.finding import Subject
 from irsr.export.errors import BuildError
@@ -125,6 +126,7 @@ def _compile(
     entries = {
         ONNX_ENTRY: graph.serialised(),
         RKNN_ENTRY: compiled.rknn,
+        **any_size_entries(graph, contract, tile),
         **_self_test(source, inputs[0]),
         **calibration_entries(calibration),
     }

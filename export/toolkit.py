@@ -42,7 +42,7 @@ class Toolkit:
     The two jobs share a process because the simulator cannot load an `.rknn` file.
     """
 
-    concurrency = 1
+    concurrency, any_size = 1, False
 
     def __init__(self, timeout: float = DEFAULT_TIMEOUT) -> None:
         if importlib.util.find_spec("rknn") is None:

@@ -44,7 +44,7 @@ class EirsrTOpt(Network):
         Unless it is `faithful`, blocks need not average to their source, so it can remove noise.
         """
         super().__init__()
-        stages = ("packed-detail", 2) if faithful else ("packed-correction", 1)
+        stages = ("packed-detail", 3) if faithful else ("packed-correction", 1)
         self.contract = Contract(
             scale=scale,
             stages=StageSpec(*stages, {"packing": _PACKING, "contrast_cell": 8}),

@@ -59,7 +59,7 @@ def _fold_children(parent: nn.Module) -> None:
 @dataclass
 class TorchBackend:
     network: Network
-    concurrency: int = 1
+    concurrency, any_size = 1, False  # each caller chooses the size
 
     def run(self, inputs: list[Tensor]) -> list[Tensor]:
         with torch.inference_mode():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
 import cv2
@@ -29,6 +30,11 @@ def unpack(tensor: Tensor, block: int) -> Frame:
     for row, channels in enumerate(tensor.reshape(block, block, rows, columns)):
         cv2.merge(list(channels), plane[:, row])
     return plane.reshape(rows * block, columns * block)
+
+
+def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
+    """As `np.concatenate`, which would copy even a single part."""
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
 
 
 def resize(plane: Frame, factor: float, interpolation: int = cv2.INTER_LINEAR) -> Frame:

@@ -27,6 +27,7 @@ _LARGE_ENTRY, _MOST_SHRINKAGE = 32 << 20, 100
 _LARGEST_GRAPH_INPUT = 96 << 20
 _METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED  # zipfile does not bound the others' output
 MANIFEST, ONNX_ENTRY, RKNN_ENTRY = "manifest.json", "model.onnx", "model.rknn"
+ANY_SIZE_ENTRY = "any-size.onnx"
 
 
 @dataclass(frozen=True)

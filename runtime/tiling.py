@@ -12,8 +12,10 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from irsr.runtime.arrays import Frame, Tensor
+from irsr.runtime.arrays import Frame, Tensor, joined
 from irsr.runtime.contract import Contract, Size, round_up
+
+_MOST_GROWTH = 2  # of a fitted tile's side: a larger one has less overlap, and needs more memory
 
 
 class _Span(NamedTuple):
@@ -67,19 +69,25 @@ class Tiling:
                 [_view(tensor, self._tile, *self._kept(rows, columns)) for tensor in tensors]
                 for (_, columns), tensors in row
             ]
-            yield [_joined(parts, axis=-1) for parts in zip(*kept)]
+            yield [joined(parts, axis=-1) for parts in zip(*kept)]
 
     def _kept(self, rows: _Span, columns: _Span) -> list[tuple[int, int]]:
         ends = zip((rows, columns), reversed(self._prepared))
         return [(s.keep_from - s.start, min(s.keep_to, end) - s.start) for s, end in ends]
 
 
-def join_strips(strips: Iterable[list[Tensor]]) -> list[Tensor]:
-    return [_joined(parts, axis=-2) for parts in zip(*strips)]
+def fitted_tile(size: Size, built: Size, contract: Contract) -> Size:
+    """For a graph of any size: the tile that gives what `built` would, with the least work."""
+    grid, overlap = contract.grid, round_up(contract.overlap, contract.grid)
 
+    def side(length: int, built: int) -> int:
+        length = round_up(length, grid)
+        if length <= built:  # with as much of the padding as can reach the frame
+            return min(built, max(length + 2 * overlap, 4 * overlap))
+        tiles = math.ceil((length - 2 * overlap) / (_MOST_GROWTH * built - 2 * overlap))
+        return round_up(math.ceil((length + 2 * overlap * (tiles - 1)) / tiles), grid)
 
-def _joined(parts: tuple[Tensor, ...], axis: int) -> Tensor:
-    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
+    return built if contract.padded(size) == built else Size(*map(side, size, built))
 
 
 def _extended(

@@ -20,8 +20,7 @@ from irsr.runtime.limits import as_burst, as_frame
 from irsr.runtime.no_data import fill_no_data, find_no_data, restore_no_data
 from irsr.runtime.pipeline import ordered_map, progress
 from irsr.runtime.stages import host_stages
-from irsr.runtime.stages.packed_detail import PackedDetail
-from irsr.runtime.tiling import Tiling, join_strips
+from irsr.runtime.tiling import Tiling, fitted_tile
 
 
 class Fused(NamedTuple):
@@ -98,7 +97,8 @@ def upscale_planes(
     masks = [find_no_data(frame) for frame in frames]
     filled = [f if mask is None else fill_no_data(f, mask) for f, mask in zip(frames, masks)]
 
-    stages, tiling = host_stages(contract), Tiling(Size(width, height), tile, contract)
+    size, stages = Size(width, height), host_stages(contract)
+    tiling = Tiling(size, fitted_tile(size, tile, contract) if backend.any_size else tile, contract)
     prepared = stages.prepare(tiling.pad(np.stack(filled) if contract.is_burst else filled[0]))
     results: Iterable[list[Tensor]] = ordered_map(
         lambda index: backend.run(tiling.cut(prepared.inputs, index)),
@@ -106,12 +106,8 @@ def upscale_planes(
         min(len(tiling), _in_flight(backend)),
     )
     strips = tiling.strips(progress(results, "tile", len(tiling)) if len(tiling) > 1 else results)
-    if isinstance(stages, PackedDetail):  # it never needs the whole of the graph's output at once
-        finished = stages.finish_strips(strips, prepared)
-    else:
-        finished = stages.finish(join_strips(strips), prepared)
     inside = np.s_[: height * contract.scale, : width * contract.scale]
-    planes = [np.ascontiguousarray(plane[inside]) for plane in finished]
+    planes = [np.ascontiguousarray(plane[inside]) for plane in stages.finish(strips, prepared)]
     if masks[0] is not None:
         for index, plane in enumerate(planes):
             restore_no_data(plane, np.nan if index else frames[0], masks[0], contract.scale)

@@ -11,7 +11,7 @@ from tests.frames import burst
 class Instant:
     """Returns the graph's first answer every time, which leaves only the host's work."""
 
-    concurrency = 1
+    concurrency, any_size = 1, False
 
     def __init__(self, bundle):
         self.backend, self.outputs = Upscaler(bundle, "onnx").backend, None

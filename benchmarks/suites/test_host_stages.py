@@ -13,7 +13,7 @@ def test_prepare_and_finish_at_640x512(benchmark, one_thread, shipped, dtype):
     frame = scene(640, 512, level=0, span=250, dtype=dtype)
     stages = host_stages(shipped.manifest.contract)
     outputs = open_backend(shipped, "onnx").run(stages.prepare(frame).inputs)
-    benchmark(lambda: stages.finish(outputs, stages.prepare(frame)))
+    benchmark(lambda: stages.finish([outputs], stages.prepare(frame)))
 
     def bicubic():
         return cv2.resize(frame, None, fx=2, fy=2, interpolation=cv2.INTER_CUBIC)

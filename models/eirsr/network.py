@@ -66,7 +66,7 @@ class Eirsr(Network):
         if strips < 0:
             raise IrsrError("strips cannot be negative: 0 gives one for each row and column")
         multiple = math.lcm(SIZE_MULTIPLE, strips or 1)
-        stages = StageSpec("packed-detail", 2, {"packing": 1, "contrast_cell": SIZE_MULTIPLE})
+        stages = StageSpec("packed-detail", 3, {"packing": 1, "contrast_cell": SIZE_MULTIPLE})
         self.contract = Contract(scale, stages, Size(multiple, multiple), SIZE_MULTIPLE)
         # A strip's cost is quadratic in its area, and its statistics are those it was trained on.
         self.largest_tile = TILE

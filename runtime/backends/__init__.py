@@ -9,7 +9,7 @@ import numpy as np
 
 from irsr.runtime.backends.npu import CORES, NpuBackend
 from irsr.runtime.backends.protocol import Backend
-from irsr.runtime.bundle import ONNX_ENTRY, Bundle
+from irsr.runtime.bundle import ANY_SIZE_ENTRY, ONNX_ENTRY, Bundle
 from irsr.runtime.errors import BackendError
 from irsr.runtime.system import is_rk3588
 
@@ -29,7 +29,7 @@ def open_backend(bundle: Bundle, choice: BackendChoice = "auto", cores: int = CO
     if choice in ("auto", "onnx"):
         from irsr.runtime.backends.onnx import OnnxBackend  # slow to import, and a board needs none
 
-        return OnnxBackend(bundle.entries[ONNX_ENTRY])
+        return OnnxBackend(bundle.entries[ONNX_ENTRY], bundle.entries.get(ANY_SIZE_ENTRY))
     raise BackendError(f"there is no back end named {choice!r}")
 
 

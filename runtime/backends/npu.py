@@ -22,6 +22,8 @@ CORES = 3
 
 
 class NpuBackend:
+    any_size = False
+
     def __init__(self, bundle: Bundle, cores: int = CORES, *, layer_times: bool = False) -> None:
         """`layer_times` slows every run."""
         if cores not in range(1, CORES + 1):

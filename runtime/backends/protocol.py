@@ -10,6 +10,8 @@ from irsr.runtime.arrays import Tensor
 class Backend(Protocol):
     #: How many runs can make progress at once. Any number of threads may call `run`.
     concurrency: int
+    #: Whether it also takes inputs of other heights and widths than the manifest's.
+    any_size: bool
 
     def run(self, inputs: list[Tensor]) -> list[Tensor]:
         """Float32 tensors in and out, in the manifest's order and shapes."""

@@ -15,7 +15,8 @@ from irsr.runtime.stages.unit_range import UnitRange
 
 _STAGES: dict[tuple[str, int], Callable[..., HostStages]] = {
     ("packed-detail", 1): PackedDetail,
-    ("packed-detail", 2): partial(PackedDetail, restrained_border=True),
+    ("packed-detail", 2): partial(PackedDetail, version=2),
+    ("packed-detail", 3): partial(PackedDetail, version=3),
     ("packed-correction", 1): PackedCorrection,
     ("unit-range", 1): UnitRange,
     ("frame-stack", 1): FrameStack,

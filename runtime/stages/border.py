@@ -18,8 +18,9 @@ def _sides(plane: Frame) -> list[Frame]:
 class Border:
     """The outermost blocks, gathered from the bands of a frame before they are rounded."""
 
-    def __init__(self, scale: int) -> None:
-        self._scale = scale
+    def __init__(self, scale: int, sides_apart: bool) -> None:
+        """Unless `sides_apart`, a corner's range also takes in a far corner of the frame."""
+        self._scale, self._sides_apart = scale, sides_apart
         self._bands: list[list[Frame]] = []
 
     def gather(self, band: Frame) -> None:
@@ -32,8 +33,13 @@ class Border:
         blocks = np.hstack([tops[0], bottoms[-1], *lefts, *rights]).reshape(scale, -1, scale)
         detail = np.ascontiguousarray(blocks.transpose(0, 2, 1))
         detail -= detail.mean(axis=(0, 1))
-        source = np.hstack([side[:2] for side in _sides(frame)]).astype(exact_float(frame))
-        high, low = (grow(source, _NEIGHBOURS)[0] - source[0] for grow in (cv2.dilate, cv2.erode))
+        rims = [side[:2].astype(exact_float(frame), order="C") for side in _sides(frame)]
+        source = np.hstack(rims)
+        pieces = rims if self._sides_apart else [source]
+        high, low = (
+            np.hstack([grow(piece, _NEIGHBOURS)[0] for piece in pieces]) - source[0]
+            for grow in (cv2.dilate, cv2.erode)
+        )
         allowed = np.ones_like(detail)
         np.divide(np.clip(detail, low, high), detail, out=allowed, where=detail != 0)
         restrained = cast_like(source[0] + detail * allowed.min(axis=(0, 1)), frame)

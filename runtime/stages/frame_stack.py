@@ -15,7 +15,7 @@ import numpy as np
 
 from irsr.runtime.arrays import Frame, Tensor, cast_like, less_level, resize, unpack
 from irsr.runtime.registration import Registrar, sample
-from irsr.runtime.stages.protocol import Example, Prepared
+from irsr.runtime.stages.protocol import Example, Prepared, Strips, whole_outputs
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class FrameStack:
             base, tensor = resize(stack.mean(axis=0), self.scale), stack[:, None]
         return Prepared([tensor], _Context(frame, base, mean, deviation))
 
-    def finish(self, outputs: list[Tensor], prepared: Prepared) -> list[Frame]:
-        context, (packed, log_scale) = prepared.context, outputs
+    def finish(self, strips: Strips, prepared: Prepared) -> list[Frame]:
+        context, (packed, log_scale) = prepared.context, whole_outputs(strips)
         residual = unpack(packed, self.scale)
         if not self.levels:  # the loss forgives an offset, and a temperature does not
             residual -= residual.mean()

@@ -29,7 +29,7 @@ from irsr.runtime.arrays import (
 from irsr.runtime.registration import CELL, Registrar, sample, typical
 from irsr.runtime.stages.contrast import high_pass, level, local_contrast, training_units
 from irsr.runtime.stages.fine_grid import FineGrid
-from irsr.runtime.stages.protocol import Example, Prepared
+from irsr.runtime.stages.protocol import Example, Prepared, Strips, whole_outputs
 
 PACKING = 2
 #: The graph's log of the spread is divided by this, to share an INT8 range with the detail.
@@ -111,9 +111,9 @@ class FusedSamples:
         context = _Context(frame, zero, base, contrast, activity)
         return Prepared([np.clip(tensor, -2, 2, out=tensor)], context)
 
-    def finish(self, outputs: list[Tensor], prepared: Prepared) -> list[Frame]:
+    def finish(self, strips: Strips, prepared: Prepared) -> list[Frame]:
         context, block = prepared.context, PACKING * self.scale
-        detail, log_spread = np.split(outputs[0], [block**2], axis=1)
+        detail, log_spread = np.split(whole_outputs(strips)[0], [block**2], axis=1)
         fine = unpack(detail * context.contrast, block) + context.base
         image = np.add(fine, context.level, dtype=exact_float(context.like))
         spread = context.activity * np.exp(LOG_SPREAD_GAIN * unpack(log_spread, PACKING))

@@ -9,7 +9,6 @@ A hot pixel changes the contrast only around itself.
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import cv2
@@ -17,7 +16,6 @@ import numpy as np
 
 from irsr.runtime.arrays import (
     Frame,
-    Tensor,
     average_pool,
     cast_like,
     less_level,
@@ -27,7 +25,7 @@ from irsr.runtime.arrays import (
 )
 from irsr.runtime.stages.border import Border
 from irsr.runtime.stages.contrast import high_pass, level, local_contrast, training_units
-from irsr.runtime.stages.protocol import Example, Prepared
+from irsr.runtime.stages.protocol import Example, Prepared, Strips
 
 _BAND = 32  # packed rows finished at a time, so that they stay in the cache
 # The types that float32 holds exactly, and that OpenCV rounds and saturates in one pass.
@@ -52,8 +50,8 @@ class PackedDetail:
     scale: int
     packing: int = 2
     contrast_cell: int = 8
-    #: From version 2.
-    restrained_border: bool = False
+    #: Version 2 restrains the border's blocks, and version 3 keeps its corners independent.
+    version: int = 1
 
     def prepare(self, frame: Frame) -> Prepared:
         zero = level(frame)
@@ -64,11 +62,7 @@ class PackedDetail:
         packed /= contrast
         return Prepared([packed], _Context(frame, zero, centred, contrast))
 
-    def finish(self, outputs: list[Tensor], prepared: Prepared) -> list[Frame]:
-        return self.finish_strips([outputs], prepared)
-
-    def finish_strips(self, strips: Iterable[list[Tensor]], prepared: Prepared) -> list[Frame]:
-        """`strips` are the graph's outputs, a stretch of rows at a time from the top."""
+    def finish(self, strips: Strips, prepared: Prepared) -> list[Frame]:
         context, scale, packing = prepared.context, self.scale, self.packing
         result = np.empty(np.multiply(context.frame.shape, scale), context.frame.dtype)
         bands = (
@@ -76,7 +70,7 @@ class PackedDetail:
             for (strip,) in strips
             for row in range(0, strip.shape[2], _BAND)
         )
-        top, border = 0, Border(scale)
+        top, border = 0, Border(scale, sides_apart=self.version > 2)
         for detail in bands:
             bottom = top + detail.shape[2]
             packed, source, fine = (
@@ -87,10 +81,10 @@ class PackedDetail:
             base = resize(context.centred[source.start - above : source.stop + 1], scale)
             band += base[above * scale :][: len(band)]
             self._store(band, context.frame[source], context.level, result[fine])
-            if self.restrained_border:
+            if self.version > 1:
                 border.gather(band)
             top = bottom
-        if self.restrained_border:
+        if self.version > 1:
             border.restrain(context.frame, result)
         return [result]
 

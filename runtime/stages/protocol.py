@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from irsr.runtime.arrays import Frame, Tensor
+from irsr.runtime.arrays import Frame, Tensor, joined
+
+#: The graph's outputs, a stretch of rows at a time from the top. Each is computed when asked for.
+Strips = Iterable[list[Tensor]]
 
 
 @dataclass(frozen=True)
@@ -40,8 +44,12 @@ class HostStages(Protocol):
 
     def prepare(self, frame: Frame) -> Prepared: ...
 
-    def finish(self, outputs: list[Tensor], prepared: Prepared) -> list[Frame]:
+    def finish(self, strips: Strips, prepared: Prepared) -> list[Frame]:
         """The image, and for a burst its standard deviation as float32, in the frame's units."""
 
     def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
         """What the graph should return for the patch `frame`, for `finish` to give `truth`."""
+
+
+def whole_outputs(strips: Strips) -> list[Tensor]:
+    return [joined(parts, axis=-2) for parts in zip(*strips)]

@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 
 from irsr.runtime.arrays import Frame, Tensor, cast_like, exact_float, less_level, resize, unpack
-from irsr.runtime.stages.protocol import Example, Prepared
+from irsr.runtime.stages.protocol import Example, Prepared, Strips, whole_outputs
 
 SKIPS = ("nearest", "linear", "cubic")
 
@@ -46,9 +46,9 @@ class UnitRange:
             return self._mapped(frame, 0.0, 255.0)
         return self._mapped(frame, float(frame.min()), float(frame.max()))
 
-    def finish(self, outputs: list[Tensor], prepared: Prepared) -> list[Frame]:
+    def finish(self, strips: Strips, prepared: Prepared) -> list[Frame]:
         context = prepared.context
-        planes = self.unshuffled(outputs[0])
+        planes = self.unshuffled(whole_outputs(strips)[0])
         if self.skip:
             base = enlarged(context.picture, self.scale, self.skip)
             planes = [plane + base for plane in planes]

@@ -4,7 +4,9 @@ import torch
 from torch import nn
 
 from irsr.export import build
+from irsr.export.any_size import any_size_entries
 from irsr.export.from_onnx import onnx_source
+from irsr.export.passes import optimise
 from irsr.runtime import Bundle, Upscaler
 from irsr.runtime.contract import Size
 from tests.export.graphs import Net, conv, export, small_upscaler
@@ -69,6 +71,29 @@ def test_int8_is_the_same_again_from_the_bundle(irsr, tmp_path):
 
 def fixed_size(x, a):
     return a(x).reshape(1, 2, 2, 8, 8).permute(0, 3, 1, 4, 2).reshape(1, 1, 16, 16)
+
+
+def resized_to_64(x, a):
+    return a(nn.functional.interpolate(x, size=(64, 64)))
+
+
+def by_its_mean(x, a):
+    return nn.functional.pixel_shuffle(a(x * x.mean((2, 3), keepdim=True)), 2)
+
+
+@pytest.mark.parametrize(
+    ("module", "side", "kept"),
+    [
+        (small_upscaler(), 32, True),
+        (Net(fixed_size, conv(1, 4)), 8, False),
+        (Net(resized_to_64, conv(1, 1)), 32, False),
+        (Net(by_its_mean, conv(1, 4)), 32, False),
+    ],
+)
+def test_only_a_graph_that_is_the_same_at_any_size_runs_at_any(tmp_path, module, side, kept):
+    source = onnx_source(export(module, (1, 1, side, side), tmp_path / "a.onnx"), None, 2, (0, 1))
+    _, contract = optimise(source.graph, source.contract)
+    assert bool(any_size_entries(source.graph, contract, source.padded_size)) == kept
 
 
 def too_new(path):

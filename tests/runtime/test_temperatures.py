@@ -60,6 +60,18 @@ def test_a_hot_pixel_stays_local(upscaler, width, height, seed):
     assert moved.max() < 0.003 * frame.std()
 
 
+@pytest.mark.parametrize("turns", range(4))
+def test_a_hot_corner_leaves_the_other_corners_alone(upscaler, turns):
+    rows, columns = np.indices((512, 640), np.float32)
+    frame = np.cos(rows / 9) + np.cos(columns / 11)
+    frame[[0, 0, -1, -1], [0, -1, 0, -1]] += 5  # their blocks would overshoot if they were let
+    hot = frame.copy()
+    np.rot90(hot, turns)[0, 0] = 1000
+    moved = np.abs(upscaler(hot) - upscaler(frame))
+    np.rot90(moved, turns)[:200, :200] = 0
+    assert moved.max() < 0.01
+
+
 @pytest.mark.parametrize(
     "value", [np.uint8(0), np.uint16(65_535), np.float32(-40.1), np.float64(0.1)]
 )

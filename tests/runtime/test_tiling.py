@@ -2,9 +2,13 @@ import cv2
 import numpy as np
 import pytest
 
+from irsr.runtime import Upscaler
 from irsr.runtime.arrays import pack, unpack
+from irsr.runtime.backends.onnx import OnnxBackend
+from irsr.runtime.bundle import ONNX_ENTRY
 from irsr.runtime.contract import Contract, Size, StageSpec
-from irsr.runtime.tiling import Tiling, join_strips
+from irsr.runtime.stages.protocol import whole_outputs
+from irsr.runtime.tiling import Tiling, fitted_tile
 from tests.frames import block_means, scene
 
 
@@ -26,7 +30,7 @@ def test_tiles_reproduce_a_filter_that_reaches_as_far_as_the_overlap(seed):
     whole = pack(tiling.pad(rng.random(size[::-1], np.float32)), 2)
     tiles = [tiling.cut([whole], index)[0] for index in range(len(tiling))]
     assert {each.shape for each in tiles} == {(1, 4, tile.height // 2, tile.width // 2)}
-    (joined,) = join_strips(tiling.strips([graph(each)] for each in tiles))
+    (joined,) = whole_outputs(tiling.strips([graph(each)] for each in tiles))
     assert np.allclose(joined, graph(whole), atol=1e-5)
 
 
@@ -39,3 +43,22 @@ def test_any_size_works(upscaler, shape):
 def test_a_frame_of_the_bundles_size_is_one_run(upscaler):
     manifest = upscaler.bundle.manifest
     assert len(Tiling(manifest.size, manifest.padded_size, manifest.contract)) == 1
+
+
+@pytest.mark.parametrize("seed", range(200))
+def test_fitted_tiles_cover_little_more_than_the_frame(shipped, seed):
+    contract, built = shipped.manifest.contract, shipped.manifest.padded_size
+    size = Size(*np.exp(np.random.default_rng(seed).uniform(0, 9.7, 2)).astype(int).tolist())
+    tile = fitted_tile(size, built, contract)
+    assert all(side <= 2 * most for side, most in zip(tile, built))
+    work = len(Tiling(size, tile, contract)) * tile.width * tile.height
+    assert work <= 1.12 * (size.width + 64) * (size.height + 64)
+
+
+@pytest.mark.parametrize("size", [(80, 60), (333, 251), (630, 500), (650, 100), (1300, 520)])
+def test_fitted_tiles_give_what_the_npus_would(shipped, upscaler, size):
+    fixed = Upscaler(shipped, lambda bundle: OnnxBackend(bundle.entries[ONNX_ENTRY]))
+    assert upscaler.backend.any_size
+    assert not fixed.backend.any_size
+    frame = scene(*size, level=0, span=300, dtype=np.float32)
+    assert np.abs(upscaler(frame) - fixed(frame)).max() < 0.15

@@ -11,7 +11,7 @@ STREAM = [sys.executable, "-m", "irsr.cli", "stream"]
 
 
 class NoDetail:
-    concurrency = 1
+    concurrency, any_size = 1, False
 
     def run(self, inputs):
         return [np.zeros((1, 16, *inputs[0].shape[2:]), np.float32)]

@@ -1,10 +1,11 @@
-"""What earlier releases wrote still opens. The files in tests/stored come from release 0.1.0."""
+"""What earlier releases wrote still opens. The files in tests/stored come from those releases."""
 
 import json
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 import safetensors.torch
 import torch
 
@@ -56,3 +57,11 @@ def test_version_1_of_the_fused_samples_computes_what_it_did():
         host_stages(Contract(2, StageSpec("fused-samples", 1))).prepare(stored["burst"]).inputs
     )
     assert np.abs(tensor - stored["tensor"]).mean() < 1e-3  # flow differs a little by OpenCV
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_earlier_versions_of_the_packed_detail_compute_what_they_did(version):
+    stored = np.load(STORED / "packed-detail.npz")
+    stages = host_stages(Contract(2, StageSpec("packed-detail", version)))
+    (result,) = stages.finish([[stored["detail"]]], stages.prepare(stored["frame"]))
+    assert np.abs(result - stored[f"version_{version}"]).max() < 1e-5

@@ -161,7 +161,7 @@ def test_finishing_the_target_gives_the_truth():
     stages = host_stages(MODELS["eirsr-t-opt"].create(2).contract)
     low, truth = degrade(scene(128, 96), 2)
     example = stages.example(low, truth, np.random.default_rng(0))
-    (finished,) = stages.finish([example.target], stages.prepare(low))
+    (finished,) = stages.finish([[example.target]], stages.prepare(low))
     assert np.abs(finished - truth)[2:-2, 2:-2].max() < 0.01
     assert np.sqrt(np.mean((example.weight * example.target) ** 2)) == pytest.approx(1, rel=1e-3)
 
