@@ -19,6 +19,7 @@ from irsr.board.profiler import Stopwatch, layer_table, profile
 from irsr.board.remote import Board
 from irsr.runtime.backends import open_backend
 from irsr.runtime.bundle import Bundle
+from irsr.runtime.progress import clock
 
 SIZES = ("160x120", "320x256", "640x512", "1280x1024")
 #: Apart from the folder that `irsr deploy` uses, so that a benchmark never replaces a live model.
@@ -75,7 +76,8 @@ def measure_on(
         launcher = deploy(path, board, folder, library=library).launcher
     arguments = ["bench", "--json", "--backend=npu", f"--duration={protocol.seconds}"]
     arguments += ["--pin-clocks"] * protocol.pin_clocks + ["--layers"] * protocol.layers
-    (row,) = json.loads(board.call(installer.launch, launcher, arguments))["rows"]
+    with clock(f"measuring {bundle.manifest.size} on the board"):
+        (row,) = json.loads(board.call(installer.launch, launcher, arguments))["rows"]
 
     # A meter logs by this machine's clock, and a board with no battery may think it is 1970.
     asked, answer, answered = time.time(), board.call(facts.clock), time.time()

@@ -8,15 +8,15 @@ import importlib.util
 import tempfile
 import zipfile
 from dataclasses import dataclass, replace
+from importlib.metadata import version
 from pathlib import Path
-
-from tqdm import tqdm
 
 from irsr.board import facts, installer, service
 from irsr.board.remote import Board
 from irsr.board.wheels import fetch_wheels
 from irsr.runtime.bundle import Bundle
 from irsr.runtime.errors import BoardError
+from irsr.runtime.progress import Bar, clock
 
 #: Relative to the home folder of the user on the board.
 DEFAULT_FOLDER = "irsr-runtime"
@@ -72,11 +72,12 @@ def _install(board: Board, folder: str, parts: dict[Path, installer.Part]) -> De
     sizes = {path: path.stat().st_size for path in parts if parts[path]["sha256"] in plan["wanted"]}
     total = sum(sizes.values())
     try:
-        with tqdm(desc="sending", total=total, unit="B", unit_scale=True, disable=None) as progress:
+        with Bar(desc="sending", total=total, unit="B", unit_scale=True) as progress:
             for path, size in sizes.items():
                 board.upload(path, f"{plan['incoming']}/{parts[path]['sha256']}")
                 progress.update(size)
-        done = board.call(installer.install, folder, list(parts.values()), plan["wanted"])
+        with clock("unpacking, and running the self-test"):
+            done = board.call(installer.install, folder, list(parts.values()), plan["wanted"])
     except BoardError:
         with contextlib.suppress(BoardError):  # the connection may be what failed
             board.call(installer.tidy, folder)
@@ -97,6 +98,8 @@ def _part(path: Path, variable: str) -> installer.Part:
 def _zip_own_code(path: Path) -> Path:
     """With no dates in it, so that unchanged code has the same checksum and is not sent again."""
     with zipfile.ZipFile(path, "w") as archive:
+        metadata = f"Metadata-Version: 2.1\nName: irsr\nVersion: {version('irsr')}\n"
+        archive.writestr(zipfile.ZipInfo("irsr.dist-info/METADATA"), metadata)
         for package in _PACKAGES:
             spec = importlib.util.find_spec(f"irsr.{package}")
             assert spec and spec.origin

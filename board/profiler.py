@@ -9,7 +9,6 @@ from contextlib import closing
 from dataclasses import dataclass, field
 
 import numpy as np
-from tqdm import tqdm
 
 from irsr.board.sampling import Histogram, Sampler
 from irsr.board.sensors import Sensor, discover
@@ -18,6 +17,7 @@ from irsr.runtime.backends import open_backend
 from irsr.runtime.backends.npu import CORES, NpuBackend
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import Bundle
+from irsr.runtime.progress import Bar
 from irsr.runtime.selftest import self_test_frame, self_test_inputs
 from irsr.runtime.upscaler import Upscaler, upscale
 
@@ -148,7 +148,7 @@ def raw_frame(bundle: Bundle) -> Frame:
 def _ticks(seconds: float, label: str, enough: Callable[[], bool]) -> Iterator[None]:
     """Yields at least once, and then until the time is up and `enough` agrees."""
     start, shape = time.perf_counter(), "{l_bar}{bar}| {elapsed}<{remaining}"
-    with tqdm(desc=label, total=seconds, bar_format=shape, leave=False, disable=None) as progress:
+    with Bar(desc=label, total=seconds, bar_format=shape) as progress:
         while True:
             yield
             elapsed = time.perf_counter() - start

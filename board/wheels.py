@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from irsr.runtime.errors import BoardError
+from irsr.runtime.progress import clock
 
 _OLDEST_PYTHON, _OLDEST_GLIBC = [3, 9], [2, 27]
 _log = logging.getLogger(__name__)
@@ -45,7 +46,8 @@ def fetch_wheels(platform: dict[str, Any]) -> list[Path]:
             command = [sys.executable, "-m", "pip", "download", "--quiet", "--only-binary=:all:"]
             command += [f"--platform={tag}" for tag in (*tags, f"manylinux2014_{machine}")]
             command += [f"--python-version={python}", f"--dest={scratch}/wheels", *needed]
-            done = subprocess.run(command, capture_output=True, text=True)
+            with clock("pip"):
+                done = subprocess.run(command, capture_output=True, text=True)
             if done.returncode:
                 reason = done.stderr.strip().splitlines()[-1:]
                 raise BoardError(f"pip could not fetch the board's wheels: {''.join(reason)}")

@@ -13,12 +13,12 @@ from irsr.cli import options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "%(prog)s BUNDLE TARGET... [options]\n       %(prog)s --rollback TARGET..."
+    parser.usage = "%(prog)s [BUNDLE] TARGET... [options]\n       %(prog)s --rollback TARGET..."
     parser.add_argument(
         "names",
         nargs="+",
-        metavar="BUNDLE TARGET",
-        help="a target is user@host, an ssh alias or adb:SERIAL",
+        metavar="[BUNDLE] TARGET",
+        help="a target is user@host, an ssh alias or adb:SERIAL (default bundle: eirsr-t-opt x2)",
     )
     parser.add_argument("--rollback", action="store_true", help="go back to the previous version")
     parser.add_argument(
@@ -40,12 +40,11 @@ def run(arguments: argparse.Namespace) -> int:
     from irsr.runtime.errors import BoardError, IrsrError
 
     first, *targets = arguments.names
-    if arguments.rollback and not first.endswith(".irsr"):
-        targets = arguments.names
+    bundle = Path(first)
+    if bundle.suffix != ".irsr" and (arguments.rollback or _is_target(first, alone=not targets)):
+        bundle, targets = options.default_bundle(), arguments.names
     if not targets:
-        raise IrsrError(
-            "name a bundle and at least one target, as in `irsr deploy a.irsr pi@rock5`"
-        )
+        raise IrsrError("name at least one target, as in `irsr deploy a.irsr pi@rock5`")
     where = options.given(arguments, "folder")
     extras = {"library": arguments.library, "service_arguments": arguments.service}
 
@@ -56,7 +55,7 @@ def run(arguments: argparse.Namespace) -> int:
                 if arguments.rollback:
                     done = roll_back(board, **where)
                 else:
-                    done = deploy(Path(first), board, **where, **extras)
+                    done = deploy(bundle, board, **where, **extras)
         except BoardError as error:
             print(f"irsr: {target}: {error}", file=sys.stderr)
             results.append({"target": target, "error": str(error)})
@@ -69,3 +68,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         options.print_json({"targets": results})
     return int(any("error" in result for result in results))
+
+
+def _is_target(name: str, alone: bool) -> bool:
+    """A bare word before other targets may be a mistyped bundle, so it is taken as one."""
+    return not Path(name).is_file() and (alone or "@" in name or name.startswith("adb:"))

@@ -12,7 +12,7 @@ from irsr.cli import options
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, help="a folder of frames; each subfolder is a source")
-    options.add_upscaler(parser, "a bundle, or a weights file")
+    options.add_upscaler(parser, "a bundle, weights, or the name of a model that ships with some")
     parser.add_argument(
         "--plot", type=Path, metavar="PNG", help="draw how reliable a burst model's uncertainty is"
     )
@@ -31,12 +31,12 @@ def run(arguments: argparse.Namespace) -> None:
 
         inputs = [*find_images(arguments.data, recursive=True), *filter(None, [arguments.model])]
         refuse_to_overwrite(inputs, [arguments.plot])
-    if arguments.model and arguments.model.suffix in (".safetensors", ".pt", ".pth"):
+    if arguments.model and not _is_bundle(arguments.model):
         if arguments.backend != "auto":
             raise IrsrError("weights run in torch: --backend needs a bundle from `irsr build`")
-        from irsr.models.weights import Weights
+        from irsr.models.weights import named_network
 
-        network = Weights.load(arguments.model).network()
+        network = named_network(arguments.model)
         result = evaluate(network.planes, network.contract, arguments.data)
     else:
         with options.open_upscaler(options.load_bundle(arguments.model), arguments) as upscaler:
@@ -53,3 +53,14 @@ def run(arguments: argparse.Namespace) -> None:
             raise IrsrError("there is nothing to plot: only burst models give an uncertainty")
         curves = {name: score.coverage for name, score in result.sources.items()}
         write_atomically(arguments.plot, reliability_plot(curves))
+
+
+def _is_bundle(path: Path) -> bool:
+    """Under whatever name it has been given."""
+    import zipfile
+
+    from irsr.runtime.bundle import MANIFEST
+
+    return path.suffix == ".irsr" or (
+        zipfile.is_zipfile(path) and zipfile.Path(path, MANIFEST).exists()
+    )

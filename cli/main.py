@@ -8,6 +8,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 
 from irsr.cli import (
     audit,
@@ -39,12 +40,24 @@ _COMMANDS = {
     "demo": demo,
 }
 _EXTRA_PACKAGES = {"torch", "safetensors", "onnx", "onnxsim", "ml_dtypes", "google", "matplotlib"}
+_HOST_PACKAGES = {"irsr.export", "irsr.models", "irsr.training"}
+
+
+class _Version(argparse.Action):
+    """argparse's own needs the text at once, and finding it would slow every command's start."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print("irsr", version("irsr"))
+        parser.exit()
 
 
 def parser() -> argparse.ArgumentParser:
     root = argparse.ArgumentParser(
         prog="irsr", description="Thermal super-resolution for the Rockchip RK3588's NPU."
     )
+    root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, module in _COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
@@ -53,7 +66,14 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = parser().parse_args(argv)
+    with suppress(KeyboardInterrupt):
+        return _run(parser().parse_args(argv))
+    # Only now that the traceback is gone have the progress bars in it closed.
+    print("irsr: interrupted", file=sys.stderr)
+    return 128 + signal.SIGINT
+
+
+def _run(arguments: argparse.Namespace) -> int:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # what it fails at gets a message of ours
     from irsr.runtime.errors import IrsrError
 
@@ -71,15 +91,15 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         message = f"{error.filename}: {error.strerror}" if error.filename else str(error)
     except ModuleNotFoundError as error:
-        if error.name not in _EXTRA_PACKAGES:
+        if error.name in _HOST_PACKAGES:
+            message = "this needs more than a deploy puts on a board: run it on your computer"
+        elif error.name in _EXTRA_PACKAGES:
+            extra = "train" if arguments.command in ("train", "eval") else "export"
+            message = f"this needs {error.name}: in irsr's checkout, run `pip install '.[{extra}]'`"
+        else:
             raise
-        extra = "train" if arguments.command in ("train", "eval", "models") else "export"
-        message = f"this needs {error.name}: in irsr's checkout, run `pip install '.[{extra}]'`"
     except MemoryError:
         message = "there is not enough memory for this job"
-    except KeyboardInterrupt:
-        print("irsr: interrupted", file=sys.stderr)
-        return 128 + signal.SIGINT
     print(f"irsr: {message}", file=sys.stderr)
     return 1
 

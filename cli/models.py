@@ -12,11 +12,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    import json
+    from importlib.resources import files
+
     from tabulate import tabulate
 
-    from irsr.models.census import census
-
-    rows = list(census())
+    rows = json.loads(files("irsr.models").joinpath("shipped/census.json").read_text())
     if arguments.json:
         options.print_json({"models": rows})
     else:

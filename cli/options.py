@@ -41,10 +41,16 @@ def backend_choice(name: str) -> BackendChoice:
     return simulate
 
 
-def load_bundle(path: Path | None) -> Bundle:
-    from irsr.runtime import DEFAULT_BUNDLE, Bundle
+def default_bundle() -> Path:
+    from irsr.runtime import DEFAULT_BUNDLE
 
-    return Bundle.load(path or os.environ.get("IRSR_MODEL") or DEFAULT_BUNDLE)
+    return Path(os.environ.get("IRSR_MODEL") or DEFAULT_BUNDLE)
+
+
+def load_bundle(path: Path | None) -> Bundle:
+    from irsr.runtime import Bundle
+
+    return Bundle.load(path or default_bundle())
 
 
 def open_upscaler(bundle: Bundle, arguments: argparse.Namespace) -> Upscaler:

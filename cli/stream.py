@@ -56,11 +56,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from tqdm import tqdm
 
     from irsr.runtime import IrsrError
     from irsr.runtime.files import refuse_to_overwrite
     from irsr.runtime.images import read_frames
+    from irsr.runtime.progress import Bar
     from irsr.runtime.streaming.display import Mapping
     from irsr.runtime.streaming.page import LivePage
     from irsr.runtime.streaming.session import stream
@@ -98,7 +98,7 @@ def run(arguments: argparse.Namespace) -> None:
         stack.callback(lambda: _log.info("%s", tally) if tally.frames else None)
         with (
             suppress(BrokenPipeError),
-            tqdm(results, total=source.length, unit="frame", disable=None, leave=False) as progress,
+            Bar(results, total=source.length, unit="frame") as progress,
         ):
             for result in progress:
                 if not (tally.frames or upscaler.backend.any_size):

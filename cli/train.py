@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import os
 from dataclasses import fields
 from pathlib import Path
 
@@ -76,4 +77,5 @@ def run(arguments: argparse.Namespace) -> None:
         start=arguments.weights,
         device=arguments.device,
     )
-    print(weights)
+    if os.environ.get("RANK", "0") == "0":  # under torchrun, the one that wrote them
+        print(weights)

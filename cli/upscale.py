@@ -13,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "input", type=Path, help="an image or a temperature grid, or a folder of them"
     )
-    parser.add_argument("-o", "--output", type=Path, required=True, help="a file or a folder")
+    parser.add_argument("-o", "--output", required=True, help="a file or a folder")
     parser.add_argument(
         "--preview",
         type=Path,
@@ -27,10 +27,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from tqdm import tqdm
 
     from irsr.runtime import batch
     from irsr.runtime.files import refuse_to_overwrite
+    from irsr.runtime.progress import Bar
 
     bundle = options.load_bundle(arguments.model)
     jobs = batch.plan(
@@ -39,9 +39,9 @@ def run(arguments: argparse.Namespace) -> int:
     refuse_to_overwrite(filter(None, [arguments.model]), (p for job in jobs for p in job.outputs))
     failures = 0
     with options.open_upscaler(bundle, arguments) as upscaler:
-        outcomes = batch.run(upscaler, jobs)
         quiet = len(jobs) == 1 or None
-        for problem in filter(None, tqdm(outcomes, total=len(jobs), unit="file", disable=quiet)):
-            tqdm.write(f"irsr: {problem}", sys.stderr)
+        outcomes = Bar(batch.run(upscaler, jobs), total=len(jobs), unit="file", disable=quiet)
+        for problem in filter(None, outcomes):
+            Bar.write(f"irsr: {problem}", sys.stderr)
             failures += 1
     return 1 if failures else 0

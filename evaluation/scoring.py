@@ -9,7 +9,6 @@ from statistics import NormalDist, fmean
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
 from irsr.evaluation.bursts import observe
 from irsr.evaluation.metrics import psnr, ssim
@@ -18,6 +17,7 @@ from irsr.evaluation.sources import find_sources, read_measurements
 from irsr.runtime.arrays import Frame, resize
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import FrameError
+from irsr.runtime.progress import Bar, progress
 
 #: From a frame or a burst to the image, and perhaps its uncertainty: `Upscaler.planes`.
 Run = Callable[[Frame], list[Frame]]
@@ -126,14 +126,15 @@ def evaluate(run: Run, contract: Contract, folder: Path) -> Evaluation:
         if scenes:
             yield score_scene(run, contract, path)
         else:
-            yield from (score_frame(run, contract, frame) for frame in read_measurements(path))
+            frames = progress(read_measurements(path), "frame")
+            yield from (score_frame(run, contract, frame) for frame in frames)
 
     items = [(scene.parent.name, scene) for scene in scenes] or [
         (name, path) for name, paths in find_sources(folder).items() for path in paths
     ]
     scores: dict[str, list[Score]] = {}
     skipped = []
-    for name, path in tqdm(items, "scoring", disable=None, leave=False):
+    for name, path in Bar(items, "scoring"):
         for score in scores_of(path):
             if score:
                 scores.setdefault(name, []).append(score)

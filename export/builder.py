@@ -27,7 +27,8 @@ from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.bundle import ONNX_ENTRY, RKNN_ENTRY, Bundle, Manifest, TensorSpec
 from irsr.runtime.contract import Size
 from irsr.runtime.files import refuse_to_overwrite
-from irsr.runtime.selftest import frame_test_entries, graph_test_entries, self_test, self_test_error
+from irsr.runtime.progress import clock
+from irsr.runtime.selftest import Check, frame_test_entries, graph_test_entries, self_test_error
 from irsr.runtime.upscaler import upscale
 
 _TOOLS = ("irsr", "rknn-toolkit2", "onnx", "onnxsim", "onnxruntime", "torch")
@@ -58,8 +59,9 @@ def build(
     # Started first, so that the toolkit's slow import overlaps the export.
     with Toolkit(timeout) as toolkit:
         _log.info("exporting %s", model)
-        source = _source(model, graph_size(size), scale, frames, weights, input_range)
-        samples = Samples.load(Path(calibration) if calibration else None, source.contract)
+        with clock("exporting"):
+            source = _source(model, graph_size(size), scale, frames, weights, input_range)
+            samples = Samples.load(Path(calibration) if calibration else None, source.contract)
         bundle = _compile(source, samples, precision, options, toolkit)
         _log.info("comparing %s, onnxruntime and the simulator", source.reference_name)
         bundle = _compare(bundle, source, samples, toolkit, max_loss_db)
@@ -86,6 +88,8 @@ def _source(
         if weights or frames:
             raise BuildError("--weights and --frames are for registered models, not ONNX graphs")
         return onnx_source(Path(model), size, scale, input_range or (0.0, 1.0))
+    if Path(model).suffix:
+        raise BuildError(f"{model} is no model's name and no .onnx file: give weights as --weights")
     if input_range:
         raise BuildError("--input-range is for ONNX graphs: a registered model knows its own")
     from irsr.export.from_torch import registered_source  # only this route needs torch
@@ -98,8 +102,9 @@ def _compile(
     source: Source, samples: Samples, precision: str, options: dict[str, object], toolkit: Toolkit
 ) -> Bundle:
     graph, tile = source.graph, source.padded_size
-    outcomes, contract = optimise(graph, source.contract)
-    inputs = samples.graph_inputs(contract, tile)
+    with clock("rewriting the graph"):
+        outcomes, contract = optimise(graph, source.contract)
+        inputs = samples.graph_inputs(contract, tile)
     calibration = inputs if precision == "int8" else []
 
     _log.info("compiling for the RK3588 in %s", precision.upper())
@@ -153,16 +158,19 @@ def _compare(
     bundle: Bundle, source: Source, samples: Samples, simulator: Toolkit, max_loss_db: float
 ) -> Bundle:
     manifest, exact = bundle.manifest, OnnxBackend(bundle.entries[ONNX_ENTRY])
-    int8_error = self_test_error(bundle, simulator) if manifest.precision == "int8" else None
-    limits = parity.limits(manifest.contract, int8_error)
-    judged = replace(bundle, manifest=replace(manifest, parity={"limits": limits}))
-    checks = [self_test(judged, "onnx", exact), self_test(judged, "simulator", simulator)]
+    error = self_test_error(bundle, simulator)
+    limits = parity.limits(manifest, error)
+    checks = [
+        Check("onnx", self_test_error(bundle, exact), limits["fp32"]),
+        Check("simulator", error, limits[manifest.precision]),
+    ]
     if failed := [check for check in checks if not check.passed]:
         raise BuildError(f"the graph does not agree with {source.reference_name}. {failed[0]}")
 
     quality = measure_quality(manifest, samples, exact, simulator)
     if not quality.loss_db <= max_loss_db:
-        advice = "build in FP16, give --calibration frames from your camera, or " * bool(int8_error)
+        for_int8 = "build in FP16, give --calibration frames from your camera, or "
+        advice = for_int8 if manifest.precision == "int8" else ""
         raise BuildError(
             f"{manifest.precision.upper()} loses {quality.loss_db:.2f} dB on {quality.scored_on} "
             f"({quality.simulator_gain_db:+.2f} dB over bicubic, where float has "

@@ -13,8 +13,7 @@ from irsr.export.graph import Graph
 from irsr.export.simulator import recompile
 from irsr.export.toolkit import DEFAULT_TIMEOUT, Toolkit
 from irsr.runtime.backends.onnx import OnnxBackend
-from irsr.runtime.bundle import ONNX_ENTRY, Bundle
-from irsr.runtime.contract import Contract
+from irsr.runtime.bundle import ONNX_ENTRY, Bundle, Manifest
 from irsr.runtime.selftest import Check, self_test
 
 _LIMITS = {
@@ -31,11 +30,14 @@ _NO_SKIP_FP16_LIMIT = 0.15
 _INT8_MARGIN = 1.5
 
 
-def limits(contract: Contract, int8_error: float | None = None) -> dict[str, float]:
-    floats = dict(_LIMITS[contract.stages.name])
-    if contract.stages.name == "unit-range" and not contract.stages.settings.get("skip"):
-        floats["fp16"] = _NO_SKIP_FP16_LIMIT
-    return floats if int8_error is None else {**floats, "int8": _INT8_MARGIN * int8_error}
+def limits(manifest: Manifest, simulator_error: float) -> dict[str, float]:
+    stages = manifest.contract.stages
+    limits = dict(_LIMITS[stages.name])
+    if stages.name == "unit-range" and not stages.settings.get("skip"):
+        limits["fp16"] = _NO_SKIP_FP16_LIMIT
+    if manifest.precision == "int8":
+        limits["int8"] = _INT8_MARGIN * simulator_error
+    return limits
 
 
 @dataclass(frozen=True)

@@ -16,11 +16,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from irsr.export.errors import CompilerError
 from irsr.export.layers import CompilerReport
 from irsr.runtime.arrays import Tensor
+from irsr.runtime.progress import clock
 
 DEFAULT_TIMEOUT = 480.0
 _WORKER = str(Path(__file__).with_name("toolkit_worker.py"))
@@ -104,9 +103,9 @@ class Toolkit:
             watchdog = threading.Timer(self._timeout, self._expire, [expired])
             watchdog.start()
             try:
-                self._connection.send((method, arguments))
-                self._wait(method)
-                status, result = self._connection.recv()
+                with clock(f"rknn-toolkit2: {method}"):
+                    self._connection.send((method, arguments))
+                    status, result = self._connection.recv()
             except (EOFError, OSError):
                 raise CompilerError(self._cause_of_death(expired.is_set())) from None
             finally:
@@ -114,13 +113,6 @@ class Toolkit:
         if status != "ok":
             raise CompilerError(f"rknn-toolkit2 failed: {_explained(result)}")
         return result
-
-    def _wait(self, method: str) -> None:
-        """The toolkit does not say how far it has got, so a long wait shows only its time."""
-        shape = f"rknn-toolkit2: {method} {{elapsed}}"
-        with tqdm(bar_format=shape, delay=3, leave=False, disable=None) as clock:
-            while not self._connection.poll(1):
-                clock.update()
 
     def _expire(self, expired: threading.Event) -> None:
         expired.set()

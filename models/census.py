@@ -1,7 +1,13 @@
-"""How large each model is, and how much arithmetic it does."""
+"""How large each model is, and how much arithmetic it does.
+
+Counting takes seconds and needs torch, so `irsr models` prints a saved count. A test keeps it true:
+
+    python -m irsr.models.census > models/shipped/census.json
+"""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -48,3 +54,7 @@ def _multiply_adds(network: Network) -> int:
     with torch.no_grad(), sdpa_kernel(SDPBackend.MATH), FlopCounterMode(display=False) as counter:
         network.eval()(*inputs)
     return round(counter.get_total_flops() / 2 * part**2 / (size.width * size.height))
+
+
+if __name__ == "__main__":
+    print("[\n" + ",\n".join(map(json.dumps, census())) + "\n]")

@@ -13,13 +13,15 @@ from torch import Tensor
 
 from irsr.models.network import Network
 from irsr.models.piunet.original import load_original
-from irsr.models.registry import DEFAULT_WEIGHTS, SHIPPED_NAMES, find_model
+from irsr.models.registry import DEFAULT_WEIGHTS, MODELS, SHIPPED_NAMES, find_model
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.files import write_atomically
 
 FORMAT_VERSION = 2
 #: A checkpoint is a weights file that also holds tensors under this prefix.
 TRAINING_PREFIX = "training/"
+#: In a run's folder.
+CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
 
 
 @dataclass(frozen=True)
@@ -89,10 +91,10 @@ def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
 
 
 def find_weights(name: str, scale: int | None, weights: Path | str | None) -> Path:
-    """`weights` is a file, or the name of shipped ones."""
+    """`weights` is a file, a run's folder, or the name of shipped ones."""
     model, wanted = find_model(name), str(weights or DEFAULT_WEIGHTS)
     if wanted not in SHIPPED_NAMES:
-        return Path(wanted)
+        return _weights_in(Path(wanted))
     scale = model.checked_scale(scale)
     shipped = model.shipped_weights(scale)
     if wanted not in shipped:
@@ -113,3 +115,14 @@ def load_network(
     if scale not in (None, loaded.scale):
         raise IrsrError(f"{path} holds {loaded.model} x{loaded.scale}, not {name} x{scale}")
     return loaded.network(**changes)
+
+
+def named_network(source: Path) -> Network:
+    """From a weights file, a run's folder, or the name of a model that ships with weights."""
+    if str(source) in MODELS and not _weights_in(source).is_file():
+        return load_network(str(source))
+    return Weights.load(_weights_in(source)).network()
+
+
+def _weights_in(path: Path) -> Path:
+    return path / WEIGHTS if path.is_dir() else path

@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from irsr.runtime.bursts import find_bursts, read_burst
+from irsr.runtime.bursts import read_burst
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import FrameError, IrsrError
 from irsr.runtime.files import refuse_to_overwrite, write_atomically
@@ -27,9 +27,12 @@ from irsr.runtime.images import (
     read_pages,
     write_pages,
 )
-from irsr.runtime.pipeline import ordered_map, progress
+from irsr.runtime.pipeline import ordered_map
 from irsr.runtime.preview import beside_bicubic
+from irsr.runtime.progress import clock, progress
 from irsr.runtime.upscaler import Upscaler
+
+_VIDEO_SUFFIXES = (".avi", ".mkv", ".mov", ".mp4")
 
 
 class Job(NamedTuple):
@@ -43,15 +46,22 @@ class Job(NamedTuple):
         return [path for path in (*self.targets, self.preview) if path]
 
 
-def plan(source: Path, target: Path, contract: Contract, preview: Path | bool = False) -> list[Job]:
+def plan(
+    source: Path, output: Path | str, contract: Contract, preview: Path | bool = False
+) -> list[Job]:
     """Pair a file, each image in a folder, or each burst with its outputs.
 
-    `preview` asks for a picture of each. If it is True they lie beside the outputs.
+    An `output` that ends in a slash is a folder. `preview` asks for a picture of each. If it is
+    True they lie beside the outputs.
     """
+    target = Path(output)
     if not source.exists():
         raise FrameError(f"{source} is missing")
-    jobs = _burst_jobs(source, target) if contract.is_burst else _frame_jobs(source, target)
+    if source.suffix.lower() in _VIDEO_SUFFIXES and source.is_file():
+        raise FrameError(f"{source} is a video: use `irsr stream`")
     inputs = find_images(source, recursive=contract.is_burst) if source.is_dir() else [source]
+    into_folder = str(output).endswith(os.sep) or target.is_dir()
+    jobs = (_burst_jobs if contract.is_burst else _frame_jobs)(source, inputs, target, into_folder)
     check_output_name(jobs[0].targets[0])
     if preview:
         jobs = _with_previews(jobs, preview)
@@ -82,11 +92,11 @@ def _with_previews(jobs: list[Job], place: Path | bool) -> list[Job]:
     return [job._replace(preview=preview(image)) for job, image in zip(jobs, images)]
 
 
-def _burst_jobs(source: Path, target: Path) -> list[Job]:
-    bursts = find_bursts(source) if source.is_dir() else [source]
-    if source in bursts:  # whatever lies in folders below it, it is one burst
+def _burst_jobs(source: Path, inputs: list[Path], target: Path, into_folder: bool) -> list[Job]:
+    bursts = list(dict.fromkeys(path.parent for path in inputs))
+    if source in (*bursts, *inputs):  # whatever lies in folders below it, it is one burst
         bursts = [source]
-    if bursts == [source] and target.suffix.lower() in SUFFIXES and not target.is_dir():
+    if bursts == [source] and target.suffix.lower() in SUFFIXES and not into_folder:
         images = [target]
     elif bursts == [source]:
         images = [target / f"{source.resolve().name if source.is_dir() else source.stem}.tiff"]
@@ -100,14 +110,15 @@ def _burst_jobs(source: Path, target: Path) -> list[Job]:
     ]
 
 
-def _frame_jobs(source: Path, target: Path) -> list[Job]:
+def _frame_jobs(source: Path, inputs: list[Path], target: Path, into_folder: bool) -> list[Job]:
     if source.is_dir():
         if target.exists() and not target.is_dir():
             raise IrsrError(f"the input is a folder, so the output {target} must be one too")
         if target.exists() and target.samefile(source):
             raise IrsrError(f"{target} is the input folder: choose another for the output")
-        return _into_folder(find_images(source), target)
-    return _into_folder([source], target) if target.is_dir() else [Job(source, [target])]
+    elif not into_folder:
+        return [Job(source, [target])]
+    return _into_folder(inputs, target)
 
 
 def _into_folder(sources: list[Path], folder: Path) -> list[Job]:
@@ -138,13 +149,15 @@ def _output_suffix(source: Path) -> str:
 def run(upscaler: Upscaler, jobs: list[Job]) -> Iterator[FrameError | None]:
     """Yield, for each job in turn, None or what is wrong with its file. The rest go on."""
     workers = upscaler.frames_in_flight + 2  # and one each that is being read and written
+    alone = len(jobs) == 1
 
     def attempt(job: Job) -> FrameError | None:
         try:
-            if upscaler.contract.is_burst:
-                _fuse(upscaler, job)
-            else:  # a file's pages overlap only when files cannot, so the memory is the same
-                _upscale(upscaler, job, workers if len(jobs) == 1 else 1)
+            with clock("upscaling") if alone else nullcontext():
+                if upscaler.contract.is_burst:
+                    _fuse(upscaler, job)
+                else:  # a file's pages overlap only when files cannot, so the memory is the same
+                    _upscale(upscaler, job, workers if alone else 1)
         except FrameError as error:
             return error
         except DAMAGE as error:  # a tag shows its faults only when it is rescaled or written

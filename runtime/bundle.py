@@ -77,13 +77,16 @@ class Bundle:
             with zipfile.ZipFile(path) as archive:
                 return cls._read(archive)
         except OSError as error:
-            raise BundleError(f"cannot read the bundle {path}: {error.strerror}") from error
+            raise BundleError(
+                f"cannot read the bundle {path}: {error.strerror}; "
+                "`irsr build` makes one from a model's name"
+            ) from error
         except (BundleError, FrameError) as error:
             raise BundleError(f"{path}: {error}") from None
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
             raise BundleError(
                 f"{path} is not a bundle, or is cut short or damaged ({error}); "
-                "`irsr build` makes one"
+                "`irsr build` makes one, from weights too"
             ) from error
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise BundleError(f"{path} is a zip file but not a whole bundle: {error}") from error

@@ -16,11 +16,6 @@ from irsr.runtime.limits import check_burst_size
 _log = logging.getLogger(__name__)
 
 
-def find_bursts(folder: Path) -> list[Path]:
-    """Each folder, at any depth, that holds frames of its own."""
-    return list(dict.fromkeys(path.parent for path in find_images(folder, recursive=True)))
-
-
 def scene_frames(folder: Path) -> list[Path]:
     """In a PROBA-V scene, the low-resolution frames. Masks and the truth lie beside them."""
     return [path for path in find_images(folder) if path.name.startswith("LR")]

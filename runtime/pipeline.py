@@ -4,12 +4,10 @@ from __future__ import annotations
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
 from typing import TypeVar
-
-from tqdm import tqdm
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -36,9 +34,12 @@ def ordered_map(
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def progress(items: Iterable[Item], unit: str, total: int | None = None) -> Iterable[Item]:
-    """Shows a bar on a terminal, once the work has turned out to be long."""
-    return tqdm(items, total=total, unit=unit, delay=2, leave=False, disable=None)
+def newest_first(items: Iterable[Item], length: int) -> Iterator[list[Item]]:
+    """Each item with those just before it, up to `length` in all."""
+    recent: deque[Item] = deque(maxlen=length)
+    for item in items:
+        recent.appendleft(item)
+        yield list(recent)
 
 
 def prompt_map(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -18,7 +17,8 @@ from irsr.runtime.contract import Contract, Size
 from irsr.runtime.errors import FrameError
 from irsr.runtime.limits import as_burst, as_frame
 from irsr.runtime.no_data import fill_no_data, find_no_data, restore_no_data
-from irsr.runtime.pipeline import ordered_map, progress
+from irsr.runtime.pipeline import newest_first, ordered_map
+from irsr.runtime.progress import progress
 from irsr.runtime.stages import host_stages
 from irsr.runtime.tiling import Tiling, fitted_tile
 
@@ -59,12 +59,9 @@ class Upscaler:
 
     def window(self, video: Iterable[Frame], length: int | None = None) -> Iterator[Fused]:
         """Fuse each frame of a video with those just before it, as soon as there are enough."""
-        recent: deque[Frame] = deque(maxlen=length or self.contract.frames)
         least = 1 if self.contract.any_frames else self.contract.frames
-        for frame in video:
-            recent.appendleft(np.array(frame))
-            if len(recent) >= least:
-                yield self.fuse(list(recent))
+        bursts = newest_first(map(np.array, video), length or self.contract.frames)
+        return (self.fuse(burst) for burst in bursts if len(burst) >= least)
 
     def planes(self, frame: Frame | Sequence[Frame]) -> list[Frame]:
         """The image, and from a burst model its uncertainty."""

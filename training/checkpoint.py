@@ -9,11 +9,9 @@ from typing import Any
 from torch.optim.optimizer import Optimizer
 
 from irsr.models.network import Network
-from irsr.models.weights import TRAINING_PREFIX, Weights
+from irsr.models.weights import CHECKPOINT, TRAINING_PREFIX, Weights
 from irsr.runtime.errors import IrsrError
 from irsr.training.recipe import Recipe
-
-CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
 
 
 def snapshot(run: Weights, network: Network, steps_done: int) -> Weights:

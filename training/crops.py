@@ -9,12 +9,12 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from tqdm import tqdm
 
 from irsr.evaluation.scenes import clutter, straight_edges
 from irsr.evaluation.sources import find_sources, read_measurements
 from irsr.runtime.arrays import Frame, average_pool, less_level
 from irsr.runtime.errors import FrameError, IrsrError
+from irsr.runtime.progress import Bar
 from irsr.training.recipe import Recipe
 
 _ZOOM_RANGE, _GRAIN_RANGE = (1.2, 2.4), (0.01, 0.1)  # the grain, of the crop's deviation
@@ -55,7 +55,7 @@ class Crops:
 
     def _load(self, name: str, paths: list[Path]) -> list[Frame]:
         frames = []
-        for path in tqdm(paths, f"reading {name}", unit="file", disable=None, leave=False):
+        for path in Bar(paths, f"reading {name}", unit="file"):
             for frame in read_measurements(path):
                 if min(frame.shape) < self._side:
                     raise FrameError(

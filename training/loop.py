@@ -13,14 +13,14 @@ from typing import Any
 import torch
 from torch.optim.adam import Adam
 from torch.optim.optimizer import Optimizer
-from tqdm import tqdm
 
 from irsr.models.network import Network
 from irsr.models.registry import find_model
-from irsr.models.weights import Weights, find_weights
+from irsr.models.weights import CHECKPOINT, WEIGHTS, Weights, find_weights
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.files import refuse_to_overwrite
-from irsr.training.checkpoint import CHECKPOINT, WEIGHTS, resume, save_checkpoint, snapshot
+from irsr.runtime.progress import Bar
+from irsr.training.checkpoint import resume, save_checkpoint, snapshot
 from irsr.training.loss import loss_for
 from irsr.training.patches import Patches
 from irsr.training.recipe import Recipe
@@ -64,9 +64,8 @@ def train(
         done = team.from_leader(_open_folder(folder, run, network, optimiser) if team.leads else 0)
         saved_at = time.monotonic()
         steps = range(done, recipe.steps)
-        with tqdm(
-            steps, "training", recipe.steps, initial=done, mininterval=1, disable=not team.leads
-        ) as progress:
+        shown = {"mininterval": 1, "leave": True, "disable": not team.leads}  # in a log too
+        with Bar(steps, "training", recipe.steps, initial=done, **shown) as progress:
             for step in progress:
                 loss = _step(network, optimiser, patches, recipe, team, step)
                 progress.set_postfix(loss=f"{loss:.3f}", refresh=False)

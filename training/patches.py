@@ -6,7 +6,6 @@ import functools
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from irsr.evaluation.bursts import span
 from irsr.evaluation.clean_up import guided_filter, sharpened
@@ -15,6 +14,7 @@ from irsr.evaluation.proba_v import find_scenes, read_scene
 from irsr.runtime.arrays import Frame, Tensor, average_pool
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import IrsrError
+from irsr.runtime.progress import progress
 from irsr.runtime.stages import host_stages
 from irsr.runtime.stages.protocol import Example
 from irsr.training.crops import Crops, summarise
@@ -46,8 +46,8 @@ class Patches:
         scenes = find_scenes(folder) if contract.is_burst else []
         if scenes and contract.any_frames:
             raise IrsrError("this model trains on thermal frames, not on PROBA-V scenes")
-        progress = tqdm(scenes, "reading", unit="scene", disable=None if scenes else True)
-        self._scenes = [read_scene(scene, contract) for scene in progress]
+        reading = progress(scenes, "scene", len(scenes))
+        self._scenes = [read_scene(scene, contract) for scene in reading]
         if not scenes:
             self._crops = Crops(folder, recipe, self._side * contract.scale, contract.scale)
         elif recipe.patch > min(min(burst.shape[1:]) for burst, _ in self._scenes):

@@ -35,6 +35,8 @@ _FAILURES = {
     -8: "an input is invalid",
     -9: "an output is invalid",
     -10: "librknnrt and the driver do not match; update both",
+    -11: "the model was precompiled for another librknnrt",
+    -12: "librknnrt does not support the model's optimisation level",
     -13: "the model was compiled for another chip",
 }
 

@@ -41,23 +41,24 @@ class FineGrid:
         variance = np.maximum(self._squares / count - mean * mean, 0)
         return mean * self._unit, np.sqrt(variance) * self._unit
 
-    def by_output_pixel(self) -> tuple[Frame, Frame]:
+    def by_output_pixel(self, refine: bool) -> tuple[Frame, Frame]:
         """The mean difference, and how well it is known: 0 from the reference alone."""
-        self._weight = _by_tent(self._sums[0]) + self._own
-        total = _by_tent(self._sums[1])
-        return total * self._unit / self._weight, 1 - np.sqrt(self._own / self._weight)
+        weight = _by_tent(self._sums[0]) + self._own
+        mean = _by_tent(self._sums[1]) * self._unit / weight
+        return self._refined(mean, weight) if refine else mean, 1 - np.sqrt(self._own / weight)
 
-    def refined(self, estimate: Frame) -> Frame:
-        """One step from `by_output_pixel`'s means towards a surface that meets every sample.
+    def _refined(self, estimate: Frame, weight: Frame) -> Frame:
+        """One step from the means towards a surface that meets every sample.
 
         A mean is off wherever the samples lie to one side of a pixel on a slope.
         """
         scale = self._bins // 2
         surface = resize(estimate / self._unit, 2, cv2.INTER_CUBIC)
         at_reference = resize(surface, 1 / self._bins)
-        missed = _by_tent(self._sums[1] - np.multiply(self._sums[0], surface, out=surface))
+        surface *= self._sums[0]
+        missed = _by_tent(np.subtract(self._sums[1], surface, out=surface))
         missed -= resize(at_reference * self._own, scale, cv2.INTER_NEAREST)
-        refined: Frame = estimate + missed * (_OVERRELAXATION * self._unit) / self._weight
+        refined: Frame = estimate + missed * (_OVERRELAXATION * self._unit) / weight
         return refined
 
     def noise(self, deviation: Frame, cell: int) -> Frame:

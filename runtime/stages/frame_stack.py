@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from irsr.runtime.arrays import Frame, Tensor, cast_like, less_level, resize, unpack
+from irsr.runtime.arrays import Frame, cast_like, less_level, resize, unpack
 from irsr.runtime.registration import Registrar, sample
 from irsr.runtime.stages.protocol import Example, Prepared, Strips, whole_outputs
 

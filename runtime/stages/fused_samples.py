@@ -17,7 +17,6 @@ import numpy as np
 
 from irsr.runtime.arrays import (
     Frame,
-    Tensor,
     average_pool,
     cast_like,
     exact_float,
@@ -83,9 +82,8 @@ class FusedSamples:
         others = (less_level(each, zero) for each in _distinct(frame))
         for samples in _samples(reference, others, guard or _GUARDS[self.version]):
             grid.add(*samples)
-        (shift, misfit), (fine_shift, confidence) = grid.by_pixel(), grid.by_output_pixel()
-        if self.version > 1:
-            fine_shift = grid.refined(fine_shift)
+        shift, misfit = grid.by_pixel()
+        fine_shift, confidence = grid.by_output_pixel(refine=self.version > 1)
 
         # The base is the fused frame, which has lost the reference's noise. The correction is what
         # the samples say beyond it.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,23 +50,27 @@ class Display:
     def __init__(self, mapping: Mapping) -> None:
         self._mapping, self._seconds = mapping, 0.0
         self._curve: Frame | None = None
+        self._lock = threading.Lock()  # the live page asks from threads of its own
 
     def table(self, frame: Frame, seconds: float) -> Frame | None:
         """None for 8-bit video, which its camera has mapped already."""
         if frame.dtype == np.uint8:
             return None
-        mapping = self._mapping
-        elapsed, self._seconds = min(seconds - self._seconds, mapping.damping / 4), seconds
-        if (wanted := self._wanted(frame)) is not None:
-            if self._curve is None or not mapping.damping:
-                self._curve = wanted
-            else:
-                self._curve += np.float32(-math.expm1(-elapsed / mapping.damping)) * (
-                    wanted - self._curve
-                )
-        if self._curve is None:
-            return np.full(len(_COUNTS), _WHITE // 2, np.uint8)
-        return (self._curve + np.float32(0.5)).astype(np.uint8)
+        wanted = self._wanted(frame)
+        with self._lock:
+            elapsed, self._seconds = max(0, seconds - self._seconds), max(seconds, self._seconds)
+            if wanted is not None:
+                self._follow(wanted, elapsed)
+            if self._curve is None:
+                return np.full(len(_COUNTS), _WHITE // 2, np.uint8)
+            return (self._curve + np.float32(0.5)).astype(np.uint8)
+
+    def _follow(self, wanted: Frame, elapsed: float) -> None:
+        if self._curve is None or not self._mapping.damping:
+            self._curve = wanted
+        else:  # a gap in the video counts for little, or the picture would jump after it
+            share = -math.expm1(-min(elapsed / self._mapping.damping, 0.25))
+            self._curve += np.float32(share) * (wanted - self._curve)
 
     def _wanted(self, frame: Frame) -> Frame | None:
         """None if the frame is constant, as behind a shutter: it says nothing of the scene."""

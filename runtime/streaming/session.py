@@ -11,7 +11,7 @@ import numpy as np
 
 from irsr.runtime.arrays import Frame
 from irsr.runtime.errors import FrameError
-from irsr.runtime.pipeline import prompt_map
+from irsr.runtime.pipeline import newest_first, prompt_map
 from irsr.runtime.streaming.bad_pixels import BadPixels
 from irsr.runtime.streaming.display import Display, Mapping
 from irsr.runtime.streaming.feed import Arrival, Feed
@@ -37,29 +37,27 @@ def stream(
     repair = None if bad_pixels is None else BadPixels(bad_pixels)
     contract, times = upscaler.contract, deque[float](maxlen=_RATE_WINDOW)
 
-    def jobs(feed: Feed) -> Iterator[tuple[Arrival, list[Frame]]]:
-        recent = deque[Frame](maxlen=contract.frames)
+    def repaired(feed: Feed) -> Iterator[Arrival]:
         for arrival in feed:
-            _check(arrival.frame, recent[0] if recent else arrival.frame, source.name)
-            recent.appendleft(repair.repaired(arrival.frame) if repair else arrival.frame)
-            # At the start, a model that needs a whole burst sees the oldest frame again.
-            lacking = 0 if contract.any_frames else contract.frames - len(recent)
-            yield arrival, [*recent, *[recent[-1]] * lacking]
+            yield arrival._replace(frame=repair.repaired(arrival.frame)) if repair else arrival
 
-    def upscale(job: tuple[Arrival, list[Frame]]) -> tuple[Arrival, Frame, Frame]:
-        arrival, burst = job
-        return arrival, burst[0], upscaler.planes(burst if contract.is_burst else burst[0])[0]
+    def upscale(recent: list[Arrival]) -> tuple[Arrival, Frame]:
+        burst = [arrival.frame for arrival in recent[: contract.frames]]
+        _check(recent[0].frame, recent[-1].frame, source.name)
+        if not contract.any_frames:  # at the start, it sees the oldest frame again
+            burst += burst[-1:] * (contract.frames - len(burst))
+        return recent[0], upscaler.planes(burst if contract.is_burst else burst[0])[0]
 
     with closing(Feed(source, live)) as feed:
         # Each frame in hand makes a live picture older, so there it keeps as few as fill the cores.
         workers = upscaler.backend.concurrency + 1 if feed.live else upscaler.frames_in_flight + 1
-        with closing(prompt_map(upscale, jobs(feed), workers)) as results:
-            for number, (arrival, before, after) in enumerate(results, 1):
-                table = display.table(before, arrival.seconds)
+        jobs = newest_first(repaired(feed), max(2, contract.frames))  # two, to notice a change
+        with closing(prompt_map(upscale, jobs, workers)) as results:
+            for number, (arrival, after) in enumerate(results, 1):
                 times.append(now := time.monotonic())
                 fps = (len(times) - 1) / (now - times[0] or 1)
                 tally = Tally(number, feed.dropped, fps, 1000 * (now - arrival.received))
-                yield Result(before, after, table, colours, tally)
+                yield Result(arrival.frame, after, arrival.seconds, display, colours, tally)
 
 
 def _check(frame: Frame, earlier: Frame, name: str) -> None:

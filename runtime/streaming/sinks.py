@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
@@ -12,6 +13,7 @@ import numpy as np
 
 from irsr.runtime.arrays import Frame
 from irsr.runtime.errors import IrsrError
+from irsr.runtime.streaming.display import Display
 from irsr.runtime.streaming.pixels import Palette
 
 #: Each container's codec. Only FFV1 is lossless, and holds 16 bits.
@@ -34,10 +36,16 @@ class Tally:
 class Result:
     before: Frame
     after: Frame
-    #: From counts to levels, or None if they are levels already.
-    table: Frame | None
+    #: Its place in the video.
+    seconds: float
+    display: Display
     palette: Palette
     tally: Tally
+
+    @cached_property
+    def table(self) -> Frame | None:
+        """From counts to levels, or None if they are levels already. Raw output never needs it."""
+        return self.display.table(self.before, self.seconds)
 
     def levels(self, frame: Frame) -> Frame:
         return frame if self.table is None else self.table.take(frame, mode="clip")

@@ -3,7 +3,9 @@ import os
 import shlex
 import shutil
 import subprocess
+from contextlib import closing
 from dataclasses import replace
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from irsr.runtime.images import read_frames, write_frames
 from tests.board.conftest import script
 from tests.conftest import needs
 from tests.frames import scene
+from tests.terminal import Terminal
 
 AWKWARD = 'it\'s a "folder"; $(touch oops) `touch oops` 100%:x'
 
@@ -40,11 +43,13 @@ def live_model(board, launcher):
 def test_deploy_run_update_and_roll_back(irsr, board, second, upscaler):
     where = "rock", "--dir", AWKWARD
     assert irsr("deploy", "--rollback", *where).refused("no previous version")
-    first = deployed(irsr, DEFAULT_BUNDLE, *where)
+    first = deployed(irsr, *where)
     launcher = first["launcher"]
     assert launcher == str(board.home / AWKWARD / "irsr")
     assert first["self_test"].endswith("ok")
 
+    assert board.run(launcher, "--version").stdout == f"irsr {version('irsr')}\n"
+    assert "run it on your computer" in board.run(launcher, "build", "abpn").stderr
     write_frames(board.home / "a.png", [scene()])
     assert board.run(launcher, "upscale", "a.png", "-o", "b.png").stderr == ""
     (result,) = read_frames(board.home / "b.png")
@@ -85,6 +90,20 @@ def test_a_failed_deploy_leaves_the_previous_version_working(irsr, board, second
     fails("self-test failed", "timed out")
 
 
+def test_a_slow_deploy_shows_progress_and_stops_at_ctrl_c(irsr, board, second):
+    launcher = deployed(irsr, DEFAULT_BUNDLE, "rock")["launcher"]
+    script(board.programs / "cat", "sleep 5")
+    with closing(Terminal("deploy", second, "rock")) as terminal:
+        assert terminal.shows("sending"), terminal.shown
+        assert terminal.stops_cleanly(), terminal.shown
+    assert live_model(board, launcher) == "eirsr-t-opt"
+    (board.programs / "cat").unlink()
+
+    with closing(Terminal("bench", DEFAULT_BUNDLE, "--target=rock", "--duration=1h")) as terminal:
+        assert terminal.shows("measuring 640x512 on the board 00:0"), terminal.shown
+        assert terminal.stops_cleanly(), terminal.shown
+
+
 def test_a_disk_that_is_too_small_is_refused_before_sending(irsr, board):
     small = board.home / "small"
     small.mkdir()
@@ -100,6 +119,7 @@ def test_what_is_refused_before_anything_is_sent(irsr, board):
     (board.home / "photo.png").touch()
     assert irsr("deploy", DEFAULT_BUNDLE, "rock", "--dir", ".").refused("holds other files")
     assert irsr("deploy", DEFAULT_BUNDLE).refused("at least one target")
+    assert irsr("deploy", "eirsr-t-opt", "rock").refused("cannot read the bundle")
     assert irsr("deploy", "--", DEFAULT_BUNDLE, "-oProxyCommand=x").refused("user@host")
     script(
         board.programs.parent / "programs/python3.new", "echo 'sh: python3: not found'; exit 127"

@@ -85,7 +85,7 @@ def by_its_mean(x, a):
     ("module", "side", "kept"),
     [
         (small_upscaler(), 32, True),
-        (Net(fixed_size, conv(1, 4)), 8, False),
+        (Net(lambda x, a: a(x).reshape(1, 1, 16, 16), conv(1, 4)), 8, False),
         (Net(resized_to_64, conv(1, 1)), 32, False),
         (Net(by_its_mean, conv(1, 4)), 32, False),
     ],

@@ -10,11 +10,10 @@ import safetensors.torch
 import torch
 
 from irsr.models.registry import MODELS
-from irsr.models.weights import Weights, load_network
+from irsr.models.weights import CHECKPOINT, WEIGHTS, Weights, load_network
 from irsr.runtime.contract import Contract, StageSpec
 from irsr.runtime.images import write_frames
 from irsr.runtime.stages import host_stages
-from irsr.training.checkpoint import CHECKPOINT, WEIGHTS
 
 STORED = Path(__file__).parents[1] / "stored"
 

@@ -8,12 +8,12 @@ import pytest
 import torch
 
 from irsr.evaluation.degradation import degrade
+from irsr.models.census import census
 from irsr.models.registry import MODELS
-from irsr.models.weights import Weights, load_network
+from irsr.models.weights import CHECKPOINT, WEIGHTS, Weights, load_network
 from irsr.runtime import IrsrError
 from irsr.runtime.images import write_frames
 from irsr.runtime.stages import host_stages
-from irsr.training.checkpoint import CHECKPOINT, WEIGHTS
 from irsr.training.loop import schedule, train
 from irsr.training.patches import Patches
 from irsr.training.recipe import Recipe
@@ -183,6 +183,7 @@ def test_wrong_weights_are_refused(tmp_path):
 
 def test_models_lists_the_registry(irsr):
     rows = json.loads(irsr("models", "--json").out)["models"]
+    assert rows == list(census()), "count again, as the top of models/census.py says"
     sizes = {row["model"]: round(row["parameters"], -2) for row in rows if row["scale"] == 2}
     assert {row["model"] for row in rows} == set(MODELS)
     assert (sizes["abpn"], sizes["ecbsr-m4c16"], sizes["quicksrnet-s"]) == (29_800, 10_100, 20_000)
