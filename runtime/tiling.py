@@ -79,15 +79,20 @@ class Tiling:
 def fitted_tile(size: Size, built: Size, contract: Contract) -> Size:
     """For a graph of any size: the tile that gives what `built` would, with the least work."""
     grid, overlap = contract.grid, round_up(contract.overlap, contract.grid)
+    lengths = [round_up(length, grid) for length in size]
 
-    def side(length: int, built: int) -> int:
-        length = round_up(length, grid)
+    def count(length: int, built: int) -> int:
+        return max(1, math.ceil((length - 2 * overlap) / (_MOST_GROWTH * built - 2 * overlap)))
+
+    def side(length: int, built: int, tiles: int) -> int:
         if length <= built:  # with as much of the padding as can reach the frame
             return min(built, max(length + 2 * overlap, 4 * overlap))
-        tiles = math.ceil((length - 2 * overlap) / (_MOST_GROWTH * built - 2 * overlap))
         return round_up(math.ceil((length + 2 * overlap * (tiles - 1)) / tiles), grid)
 
-    return built if contract.padded(size) == built else Size(*map(side, size, built))
+    counts = list(map(count, lengths, built))
+    if max(counts) > 1:  # they run in pairs, and an odd one would leave half the cores idle
+        counts[counts.index(max(counts))] += math.prod(counts) % 2
+    return built if contract.padded(size) == built else Size(*map(side, lengths, built, counts))
 
 
 def _extended(

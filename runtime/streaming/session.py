@@ -10,6 +10,7 @@ from contextlib import closing
 import numpy as np
 
 from irsr.runtime.arrays import Frame
+from irsr.runtime.backends.npu import NpuBackend
 from irsr.runtime.errors import FrameError
 from irsr.runtime.pipeline import newest_first, prompt_map
 from irsr.runtime.streaming.bad_pixels import BadPixels
@@ -50,7 +51,8 @@ def stream(
 
     with closing(Feed(source, live)) as feed:
         # Each frame in hand makes a live picture older, so there it keeps as few as fill the cores.
-        workers = upscaler.backend.concurrency + 1 if feed.live else upscaler.frames_in_flight + 1
+        fewest = upscaler.backend.concurrency + isinstance(upscaler.backend, NpuBackend)
+        workers = fewest if feed.live else upscaler.frames_in_flight + 1
         jobs = newest_first(repaired(feed), max(2, contract.frames))  # two, to notice a change
         with closing(prompt_map(upscale, jobs, workers)) as results:
             for number, (arrival, after) in enumerate(results, 1):

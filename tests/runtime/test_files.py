@@ -120,6 +120,16 @@ def test_a_bad_input_gets_one_message_and_no_output(irsr, tmp_path, kind, suffix
     assert not (tmp_path / "new").exists()
 
 
+def test_an_output_that_ends_in_a_slash_is_a_folder(irsr, tmp_path):
+    assert irsr("upscale", save(tmp_path / "a.png"), "-o", f"{tmp_path}/new/").status == 0
+    assert read_frames(tmp_path / "new/a.png")[0].shape == (96, 128)
+
+
+def test_a_video_is_pointed_to_stream(irsr, tmp_path):
+    (tmp_path / "a.MP4").touch()
+    assert irsr("upscale", tmp_path / "a.MP4", "-o", tmp_path / "b.mp4").refused("irsr stream")
+
+
 def test_an_empty_folder_is_refused(irsr, tmp_path):
     assert irsr("upscale", tmp_path, "-o", tmp_path / "out").refused("holds no")
 

@@ -62,3 +62,9 @@ def test_fitted_tiles_give_what_the_npus_would(shipped, upscaler, size):
     assert not fixed.backend.any_size
     frame = scene(*size, level=0, span=300, dtype=np.float32)
     assert np.abs(upscaler(frame) - fixed(frame)).max() < 0.15
+
+
+@pytest.mark.parametrize("size", [(97, 71), (333, 251), (640, 512)])
+def test_runs_that_overlap_give_what_a_lone_one_does(upscaler, size):
+    frames = [scene(*size, dtype=np.float32) * gain for gain in range(1, 7)]
+    assert np.array_equal(list(upscaler.map(frames)), list(map(upscaler, frames)))
