@@ -46,7 +46,9 @@ class Terminal:
         said = self.shows("irsr: interrupted", seconds=30) and not self.shows("Traceback", 1)
         status = self.process.wait(30)
         with suppress(ProcessLookupError):
-            os.killpg(self.process.pid, 0)
+            for _ in range(100):  # a child that has been killed lingers until init collects it
+                os.killpg(self.process.pid, 0)
+                time.sleep(0.05)
             return False
         return said and status == 130
 

@@ -1,15 +1,20 @@
+import json
 import re
 import shlex
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from irsr.cli.main import parser
-from irsr.runtime import DEFAULT_BUNDLE
+from irsr.runtime import DEFAULT_BUNDLE, Bundle
 from irsr.runtime.images import write_frames
+from irsr.runtime.streaming.layouts import PRESETS
+from tests.board.conftest import board, wheel_cache  # noqa: F401 (fixtures)
 from tests.export.graphs import export, small_upscaler
 from tests.frames import scene
+from tests.standin.sysfs import SENSORS, write_tree
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -22,34 +27,71 @@ def test_python_examples_run(example):
 
 
 def commands(text):
+    """Each as the program's name, which on a board is a path, and its arguments."""
     blocks = "".join(re.findall(r"```sh\n(.*?)```", text, re.S))
-    lines = re.findall(r"(?:^ *(?:uv run |\S+/)?|\| |-m )irsr(?:\.cli)? ([^|\n]*)", blocks, re.M)
+    lines = re.findall(
+        r"(?:^ *(?:uv run )?|\| |-m )((?:\S+/)?irsr(?:\.cli)? [^|\n]*)", blocks, re.M
+    )
     return [shlex.split(line, comments=True) for line in lines]
 
 
-def test_command_examples_parse():
-    assert len(commands(TEXT)) > 30
-    for command in commands(TEXT):
-        parser().parse_args(command)
+def test_every_command_has_an_example_that_parses():
+    shown = {parser().parse_args(arguments).command for _, *arguments in commands(TEXT)}
+    assert shown == set(re.findall(r"^    (\w+) ", parser().format_help(), re.M))
 
 
-# These need a board, a camera or a download, or take minutes. Other tests run their like.
-NOT_HERE = re.compile(r"^(demo|bench|deploy|doctor)|/dev/video|--live|\.pt|runs/big")
+# One needs a download, and the other several processes. Other tests run their like.
+NOT_HERE = re.compile(r"\.pt\b|runs/big")
 
 
-@pytest.mark.parametrize("page", ["upscaling", "streaming", "bursts", "building", "training"])
-def test_command_examples_run(irsr, tmp_path, monkeypatch, page):
+def with_stand_ins(arguments):
+    """A file for a camera, the loopback board for the user's, a free port, and less work."""
+    given = parser().parse_args(arguments)
+    if given.command == "stream" and arguments[1] in ("/dev/video0", "-"):
+        size = PRESETS[given.preset].size if given.preset else map(int, given.size.split("x"))
+        Path("camera").write_bytes(scene(*size).tobytes() * 2)
+        arguments = ["stream", "camera", *arguments[2:], *["--serve=0"] * bool(given.serve)]
+    if given.command == "bench" and given.meter:
+        windows = json.loads(Path(given.models[0]).read_text())["rows"][0]["windows"]
+        times = np.linspace(windows["idle"][0], windows["loaded"][1], 500)
+        given.meter.write_text("time,power (W)\n" + "".join(f"{t:.4f},2\n" for t in times))
+    shortened = {
+        "train": ["--steps=2"],
+        "build": ["--size=128x96"],
+        "bench": ["--duration=0.2", *["--size=128x96"] * (not getattr(given, "models", ""))],
+    }
+    arguments = [re.sub(r"^\w+@board$", "rock", word) for word in arguments]
+    return arguments + shortened.get(given.command, [])
+
+
+@pytest.mark.parametrize(
+    "names",
+    ["README", "upscaling", "streaming", "bursts", "building", "training", "board benchmarking"],
+)
+def test_command_examples_run(irsr, tmp_path, monkeypatch, request, sysroot, names):
+    text = "".join(page.read_text() for name in names.split() for page in PAGES if page.stem == name)
     monkeypatch.chdir(tmp_path)
+    if "@board" in text:
+        rock, save = request.getfixturevalue("board"), Bundle.save
+        write_tree(sysroot, SENSORS)
+        monkeypatch.setattr(Bundle, "save", lambda new, path: save(rock.npu.register(new), path))
+        monkeypatch.chdir(rock.home)
+        shutil.copy(rock.npu.library, ".")
     for name in ("frame", "frames/a", "other-frames/a", "bursts/a/0", "bursts/a/1"):
         write_frames(Path(f"{name}.tiff"), [scene()])
-    shutil.copy(DEFAULT_BUNDLE, "my.irsr")
-    export(small_upscaler(), (1, 1, 16, 16), Path("their.onnx"), dynamic_axes={"x": [2, 3]})
+    for name in ("my", "a", "b"):
+        shutil.copy(DEFAULT_BUNDLE, f"{name}.irsr")
+    export(small_upscaler(), (1, 1, 16, 16), Path("their.onnx"), dynamic_axes={"x": {2: "h", 3: "w"}})
     assert irsr("stream", "frames", "-o", "flight.mp4").status == 0
-    for command in commands((ROOT / f"docs/{page}.md").read_text()):
-        if not NOT_HERE.search(" ".join(command)):
-            shortened = {"train": ["--steps=2"], "build": ["--size=128x96"]}.get(command[0], [])
-            outcome = irsr(*command, *shortened)
-            assert outcome.status == 0, (command, outcome.err)
+
+    assert commands(text)
+    for program, *arguments in commands(text):
+        if program.startswith("~"):
+            done = rock.run(program.replace("~", str(rock.home)), *with_stand_ins(arguments))
+            assert done.returncode == 0, (arguments, done.stderr)
+        elif not NOT_HERE.search(" ".join(arguments)):
+            outcome = irsr(*with_stand_ins(arguments))
+            assert outcome.status == 0, (arguments, outcome.out[-2000:], outcome.err)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -45,6 +45,16 @@ def test_a_short_run_on_mixed_frames_beats_bicubic(irsr, data, tmp_path):
     assert "150/150" in run.err
     report = json.loads(irsr("eval", data, "--model", tmp_path / WEIGHTS, "--json").out)
     assert report["overall"]["worst_gain_db"] > 0.3
+    assert json.loads(irsr("eval", data, "--model", tmp_path, "--json").out) == report
+    assert irsr("build", tmp_path / WEIGHTS, "-o", tmp_path / "a.irsr").refused("--weights")
+
+
+def test_eval_takes_a_models_name(irsr, data):
+    named, bundled = (
+        json.loads(irsr("eval", data, *model, "--json").out)["overall"]["gain_db"]
+        for model in (["--model=eirsr-t-opt"], [])
+    )
+    assert named == pytest.approx(bundled, abs=0.05)  # only the bundle pads these small frames
 
 
 def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, capsys):
