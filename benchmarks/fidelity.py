@@ -12,6 +12,8 @@ from irsr.evaluation.sources import read_measurements
 from irsr.models.weights import load_network
 from irsr.runtime import Upscaler
 from irsr.runtime.arrays import average_pool
+from irsr.runtime.backends.onnx import OnnxBackend
+from irsr.runtime.bundle import ONNX_ENTRY
 from irsr.runtime.images import find_images
 
 
@@ -43,14 +45,15 @@ def fidelity(folder: Path) -> Iterator[tuple[str, str]]:
     unit = [(frame - frame.mean()) / frame.std() for frame in whole * 16]
     mosaics = [np.block([unit[row : row + 4] for row in range(i, i + 16, 4)]) for i in (0, 16)]
     network = load_network("eirsr-t-opt")
+    one_size = Upscaler(backend=lambda bundle: OnnxBackend(bundle.entries[ONNX_ENTRY]))
     for width, height in ((80, 60), (333, 251), (1280, 1024)):
         crops = [mosaic[: 2 * height, : 2 * width] for mosaic in mosaics]
         pairs = [
-            [score_frame(each.planes, each.contract, crop) for each in (upscaler, network)]
+            [score_frame(each.planes, each.contract, crop) for each in (one_size, network)]
             for crop in crops
         ]
         worst = max(abs(tiled.gain_db - own.gain_db) for tiled, own in pairs if tiled and own)
         yield (
-            f"{width}x{height} through the 640x512 bundle, against its own size",
+            f"{width}x{height} through the 640x512 graph, against its own size",
             f"{worst:.3f} dB",
         )

@@ -1,8 +1,13 @@
 """Run with `uv run pytest benchmarks/suites`. Each benchmark that has a target fails below it."""
 
+import timeit
+from unittest import mock
+
 import cv2
+import numpy as np
 import pytest
 
+from irsr.runtime import Upscaler
 from tests.board.conftest import board, wheel_cache  # noqa: F401 (fixtures)
 from tests.conftest import npu, shipped, sysroot  # noqa: F401 (fixtures)
 
@@ -13,3 +18,21 @@ def one_thread():
     cv2.setNumThreads(1)
     yield
     cv2.setNumThreads(before)
+
+
+@pytest.fixture
+def share_of_the_graph(benchmark):
+    """Our rate over that of the shipped graph alone, on every core and this frame's own tensors."""
+
+    def share(seconds_a_frame, frame):
+        with Upscaler(backend="onnx") as upscaler:
+            run = upscaler.backend.run
+            with mock.patch.object(upscaler.backend, "run", wraps=run) as spy:
+                upscaler(frame)
+            (call,) = spy.call_args_list
+            graph = np.median(timeit.repeat(lambda: run(*call.args), number=1, repeat=40))
+        benchmark.extra_info["frames a second"] = round(1 / seconds_a_frame, 1)
+        benchmark.extra_info["of the graph's rate (target 80%)"] = f"{graph / seconds_a_frame:.0%}"
+        return graph / seconds_a_frame
+
+    return share

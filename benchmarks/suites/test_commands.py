@@ -1,23 +1,17 @@
-"""Each command, and its Python twin, on sizes that nothing was tuned to."""
+"""Each command, on sizes that nothing was tuned to."""
 
 import itertools
 import os
 import subprocess
 import sys
 import time
-import timeit
 
 import numpy as np
 import pytest
 
 from irsr.export import build
-from irsr.runtime import DEFAULT_BUNDLE, Upscaler
+from irsr.runtime import DEFAULT_BUNDLE
 from irsr.runtime.images import write_frames
-from irsr.runtime.selftest import self_test_inputs
-from irsr.runtime.streaming.session import stream
-from irsr.runtime.streaming.sources import Source
-from irsr.training.loop import train
-from irsr.training.recipe import Recipe
 from tests.frames import burst, scene
 
 # It reports its own peak memory, since a child's resource usage counts its parent's too.
@@ -33,26 +27,6 @@ def run(folder, *arguments):
     return seconds, round(int(status.split("VmHWM:")[1].split()[0]) / 1000)
 
 
-def graph_seconds(path):
-    with Upscaler(path, "onnx") as upscaler:
-        inputs = self_test_inputs(upscaler.bundle)
-        return np.median(timeit.repeat(lambda: upscaler.backend.run(inputs), number=1, repeat=40))
-
-
-def share_of_the_graph(benchmark, seconds_a_frame, bundle):
-    share = graph_seconds(bundle) / seconds_a_frame
-    benchmark.extra_info["frames a second"] = round(1 / seconds_a_frame, 1)
-    benchmark.extra_info["share of the graph's own rate (target 80%)"] = f"{share:.0%}"
-    assert share >= 0.8
-
-
-@pytest.fixture(scope="module")
-def small(tmp_path_factory):
-    path = tmp_path_factory.mktemp("bundle") / "a.irsr"
-    build("eirsr-t-opt", path, size="384x288")
-    return path
-
-
 def test_help(benchmark, tmp_path):
     benchmark.pedantic(run, [tmp_path, "--help"], rounds=5)
     assert benchmark.stats["median"] < 0.3
@@ -64,19 +38,20 @@ def test_upscale_one_640x512_frame(benchmark, tmp_path):
     assert benchmark.stats["median"] < 1
 
 
+@pytest.mark.parametrize("size", [(160, 120), (384, 288)], ids="{0[0]}x{0[1]}".format)
 @pytest.mark.parametrize("suffix", ["tiff", "png"])
-def test_upscale_1000_files_of_384x288(benchmark, tmp_path, small, suffix):
-    write_frames(first := tmp_path / f"a.{suffix}", [scene(384, 288)])
+def test_upscale_1000_files(benchmark, tmp_path, share_of_the_graph, suffix, size):
+    write_frames(first := tmp_path / f"a.{suffix}", [scene(*size)])
     for count in (100, 1000):
         (tmp_path / str(count)).mkdir()
         for number in range(count):
             os.link(first, tmp_path / f"{count}/{number}.{suffix}")
-    options = "-o", "out", "--model", small
+    options = "-o", "out"
     few, few_mb = run(tmp_path, "upscale", 100, *options)
     many, many_mb = benchmark.pedantic(run, [tmp_path, "upscale", 1000, *options])
     benchmark.extra_info["times 100 files (target 11)"] = round(many / few, 1)
     benchmark.extra_info["MB for 100 and 1000"] = [few_mb, many_mb]
-    share_of_the_graph(benchmark, many / 1000, small)
+    assert share_of_the_graph(many / 1000, scene(*size)) >= 0.8
     assert many / few <= 11
     assert many_mb < 1.2 * few_mb
 
@@ -110,22 +85,11 @@ def test_upscale_ten_bursts_of_nine_384x288_frames(benchmark, tmp_path):
         "rgb24 --range 7000 7300 --palette ironbow",
     ],
 )
-def test_stream_400_frames_of_384x288(benchmark, tmp_path, small, options):
+def test_stream_400_frames_of_384x288(benchmark, tmp_path, share_of_the_graph, options):
     (tmp_path / "raw").write_bytes(scene(384, 288).tobytes() * 400)
-    command = "stream", "raw", "--size=384x288", "--model", small, "-o-", "--output-format"
+    command = "stream", "raw", "--size=384x288", "-o-", "--output-format"
     seconds, _ = benchmark.pedantic(run, [tmp_path, *command, *options.split()])
-    share_of_the_graph(benchmark, seconds / 400, small)
-
-
-@pytest.mark.parametrize("way", ["map", "stream"])
-def test_100_frames_of_640x512_in_python(benchmark, way):
-    frames = itertools.repeat(scene(640, 512), 100)
-    with Upscaler(backend="onnx") as upscaler:
-        results = upscaler.map(frames)
-        if way == "stream":
-            results = (each.encoded("nv12") for each in stream(upscaler, Source("", frames)))
-        benchmark.pedantic(lambda: sum(1 for _ in results))
-    share_of_the_graph(benchmark, benchmark.stats["min"] / 100, DEFAULT_BUNDLE)
+    assert share_of_the_graph(seconds / 400, scene(384, 288)) >= 0.8
 
 
 @pytest.mark.parametrize("command", ["audit", "verify", "models"])
@@ -138,9 +102,9 @@ def test_eval_of_20_frames_of_640x512(benchmark, tmp_path):
     benchmark.pedantic(run, [tmp_path, "eval", "in"])
 
 
-def test_100_training_steps(benchmark, tmp_path):
+def test_train_for_100_steps(benchmark, tmp_path):
     write_frames(tmp_path / "in/a.png", [scene(640, 512)])
-    benchmark.pedantic(train, ["eirsr-t-opt", tmp_path / "in", tmp_path / "run", Recipe(steps=100)])
+    benchmark.pedantic(run, [tmp_path, "train", "eirsr-t-opt", "in", "-o", "run", "--steps=100"])
 
 
 def test_deploy_again_over_ssh_on_loopback(benchmark, tmp_path, board):

@@ -69,7 +69,9 @@ def with_stand_ins(arguments):
     ["README", "upscaling", "streaming", "bursts", "building", "training", "board benchmarking"],
 )
 def test_command_examples_run(irsr, tmp_path, monkeypatch, request, sysroot, names):
-    text = "".join(page.read_text() for name in names.split() for page in PAGES if page.stem == name)
+    text = "".join(
+        page.read_text() for name in names.split() for page in PAGES if page.stem == name
+    )
     monkeypatch.chdir(tmp_path)
     if "@board" in text:
         rock, save = request.getfixturevalue("board"), Bundle.save
@@ -81,7 +83,9 @@ def test_command_examples_run(irsr, tmp_path, monkeypatch, request, sysroot, nam
         write_frames(Path(f"{name}.tiff"), [scene()])
     for name in ("my", "a", "b"):
         shutil.copy(DEFAULT_BUNDLE, f"{name}.irsr")
-    export(small_upscaler(), (1, 1, 16, 16), Path("their.onnx"), dynamic_axes={"x": {2: "h", 3: "w"}})
+    export(
+        small_upscaler(), (1, 1, 16, 16), Path("their.onnx"), dynamic_axes={"x": {2: "h", 3: "w"}}
+    )
     assert irsr("stream", "frames", "-o", "flight.mp4").status == 0
 
     assert commands(text)
