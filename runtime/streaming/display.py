@@ -106,4 +106,9 @@ def _through(knots: Frame, levels: Frame, slope: float) -> Frame:
     if slope:
         ends = knots[0] - levels[0] / slope - 1e-3, knots[-1] + (_WHITE - levels[-1]) / slope + 1e-3
         knots, levels = np.r_[ends[0], knots, ends[1]], np.r_[0, levels, _WHITE]
-    return np.interp(_COUNTS, knots, levels).astype(np.float32)
+    # A scene spans few of the counts, and interpolating them all would outlast a small frame.
+    first, last = np.clip([math.ceil(knots[0]), math.floor(knots[-1]) + 1], 0, len(_COUNTS))
+    curve = np.empty_like(_COUNTS)
+    curve[:first], curve[last:] = levels[0], levels[-1]
+    curve[first:last] = np.interp(_COUNTS[first:last], knots, levels)
+    return curve
