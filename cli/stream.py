@@ -56,7 +56,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-
     from irsr.runtime import IrsrError
     from irsr.runtime.files import refuse_to_overwrite
     from irsr.runtime.images import read_frames

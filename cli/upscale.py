@@ -27,7 +27,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-
     from irsr.runtime import batch
     from irsr.runtime.files import refuse_to_overwrite
     from irsr.runtime.progress import Bar
