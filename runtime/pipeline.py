@@ -6,7 +6,8 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from queue import SimpleQueue
+from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -46,25 +47,38 @@ def prompt_map(
     function: Callable[[Item], Result], items: Iterable[Item], workers: int
 ) -> Generator[Result, None, None]:
     """As `ordered_map`, for items that may be slow to come: no result waits for the next item."""
-    pending: SimpleQueue[Future[Result] | Exception | None] = SimpleQueue()
-    places, pool = threading.Semaphore(workers - 1), ThreadPoolExecutor(workers, "irsr")
+    # The caller's thread meets the others only at these queues. Ctrl-C can leave a Semaphore's or a
+    # Future's lock held, since those are written in Python, and closing would then hang.
+    pending: SimpleQueue[SimpleQueue[Future[Result]] | Exception | None] = SimpleQueue()
+    places: SimpleQueue[None] = SimpleQueue()
+    pool = ThreadPoolExecutor(workers, "irsr")
 
     def submit_all() -> None:
         try:
-            for item in items:
-                pending.put(pool.submit(function, item))
-                places.acquire()  # before taking the next, so that a live source gives its newest
+            for count, item in enumerate(items, 1):
+                done: SimpleQueue[Future[Result]] = SimpleQueue()
+                pool.submit(function, item).add_done_callback(done.put)
+                pending.put(done)
+                if count >= workers:
+                    places.get()  # before taking the next, so that a live source gives its newest
             pending.put(None)
         except Exception as error:  # the source's own, or the pool's once it has been shut down
             pending.put(error)
 
     threading.Thread(target=submit_all, name="irsr-feeder", daemon=True).start()
     try:
-        while (future := pending.get()) is not None:
-            if isinstance(future, Exception):
-                raise future
-            yield future.result()
-            places.release()
+        while (job := _awaited(pending)) is not None:
+            if isinstance(job, Exception):
+                raise job
+            yield job.get().result()
+            places.put(None)
     finally:
         pool.shutdown(cancel_futures=True)
-        places.release()
+        places.put(None)
+
+
+def _awaited(queue: SimpleQueue[Item]) -> Item:
+    """Python sees a signal that came just as a wait began only when that wait ends."""
+    while True:
+        with suppress(Empty):
+            return queue.get(timeout=0.2)
