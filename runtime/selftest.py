@@ -88,8 +88,9 @@ def self_test(bundle: Bundle, name: str, backend: Backend) -> Check:
     """Float32 is held to one limit; the simulator and the NPU to that of the bundle's precision."""
     limits = bundle.manifest.parity["limits"]
     limit = limits["fp32" if name == "onnx" else bundle.manifest.precision]
-    # Runs go to each core in turn, and some drivers fail on all but the first.
-    errors = [self_test_error(bundle, backend) for _ in range(backend.concurrency)]
+    # Runs go to each NPU core in turn, and some drivers fail on all but the first.
+    runs = 1 if name == "onnx" else backend.concurrency
+    errors = [self_test_error(bundle, backend) for _ in range(runs)]
     return Check(name, float(np.max(errors)), limit)
 
 

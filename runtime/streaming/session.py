@@ -51,6 +51,7 @@ def stream(
 
     with closing(Feed(source, live)) as feed:
         # Each frame in hand makes a live picture older, so there it keeps as few as fill the cores.
+        # The NPU works beside the host, so filling both takes one more.
         fewest = upscaler.backend.concurrency + isinstance(upscaler.backend, NpuBackend)
         workers = fewest if feed.live else upscaler.frames_in_flight + 1
         jobs = newest_first(repaired(feed), max(2, contract.frames))  # two, to notice a change
