@@ -36,6 +36,7 @@ def commands(text):
 
 
 def test_every_command_has_an_example_that_parses():
+    assert len(commands(TEXT)) > 30
     shown = {parser().parse_args(arguments).command for _, *arguments in commands(TEXT)}
     assert shown == set(re.findall(r"^    (\w+) ", parser().format_help(), re.M))
 
