@@ -15,7 +15,7 @@ from typing import Any
 from irsr.runtime.errors import BoardError
 from irsr.runtime.progress import clock
 
-_OLDEST_PYTHON, _OLDEST_GLIBC = [3, 9], [2, 27]
+_OLDEST_PYTHON, _OLDEST_GLIBC = [3, 9], [2, 28]
 _log = logging.getLogger(__name__)
 
 
@@ -24,7 +24,7 @@ def platform_problem(platform: dict[str, Any]) -> str | None:
         found = "{}.{}".format(*platform["python"])
         return f"its python3 is {found}: irsr needs 3.9 or later, as in Debian 11 or Ubuntu 22.04"
     if platform["machine"].startswith("32-bit") or (platform["glibc"] or []) < _OLDEST_GLIBC:
-        return "numpy, OpenCV and onnxruntime need a 64-bit image with glibc 2.27 or later"
+        return "numpy, OpenCV, onnxruntime and PyAV need a 64-bit image with glibc 2.28 or later"
     return None
 
 

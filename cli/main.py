@@ -9,6 +9,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any, NoReturn
 
 from irsr.cli import (
     audit,
@@ -43,6 +44,23 @@ _EXTRA_PACKAGES = {"torch", "safetensors", "onnx", "onnxsim", "ml_dtypes", "goog
 _HOST_PACKAGES = {"irsr.export", "irsr.models", "irsr.training"}
 
 
+class _Parser(argparse.ArgumentParser):
+    """Keeps passwords out of argparse's messages, which quote the arguments."""
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        self._words = sys.argv[1:] if args is None else args
+        return super().parse_known_args(args, namespace)
+
+    def error(self, message: str) -> NoReturn:
+        super().error(_without_urls(message, self._words))
+
+
+def _without_urls(message: str, words: Sequence[str]) -> str:
+    from irsr.runtime.streaming.urls import hide_urls
+
+    return hide_urls(message, words)
+
+
 class _Version(argparse.Action):
     """argparse's own needs the text at once, and finding it would slow every command's start."""
 
@@ -54,7 +72,7 @@ class _Version(argparse.Action):
 
 
 def parser() -> argparse.ArgumentParser:
-    root = argparse.ArgumentParser(
+    root = _Parser(
         prog="irsr", description="Thermal super-resolution for the Rockchip RK3588's NPU."
     )
     root.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
@@ -66,14 +84,15 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
     with suppress(KeyboardInterrupt):
-        return _run(parser().parse_args(argv))
+        return _run(parser().parse_args(words), words)
     # Only now that the traceback is gone have the progress bars in it closed.
     print("irsr: interrupted", file=sys.stderr)
     return 128 + signal.SIGINT
 
 
-def _run(arguments: argparse.Namespace) -> int:
+def _run(arguments: argparse.Namespace, words: Sequence[str]) -> int:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # what it fails at gets a message of ours
     from irsr.runtime.errors import IrsrError
 
@@ -100,7 +119,7 @@ def _run(arguments: argparse.Namespace) -> int:
             raise
     except MemoryError:
         message = "there is not enough memory for this job"
-    print(f"irsr: {message}", file=sys.stderr)
+    print(f"irsr: {_without_urls(message, words)}", file=sys.stderr)
     return 1
 
 

@@ -7,23 +7,36 @@ import logging
 import os
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from irsr.cli import options
+from irsr.cli.bench import duration
 
 if TYPE_CHECKING:
+    from irsr.runtime.streaming.feed import Arrival
     from irsr.runtime.streaming.layouts import Layout
+    from irsr.runtime.streaming.protocol import Source
+    from irsr.runtime.streaming.recording import Recording
     from irsr.runtime.streaming.sinks import Result, Sink
 
 _STDOUT = 1
+_URL_VARIABLE = "IRSR_URL"
 _log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("source", help="a V4L2 device, a video, a folder, an rtsp:// URL, or -")
+    parser.add_argument(
+        "source",
+        nargs="?",
+        help=f"a V4L2 device, a video, a folder, an rtsp:// URL, or - (default: ${_URL_VARIABLE})",
+    )
     options.add_upscaler(parser)
     source = parser.add_argument_group("input")
+    source.add_argument(
+        "--url-file", type=Path, metavar="FILE", help="holds the source's URL, to keep it private"
+    )
     source.add_argument("--preset", help="a camera's layout, such as boson, lepton or p2pro")
     source.add_argument("--size", help="of raw frames: WIDTHxHEIGHT")
     source.add_argument("--input-format", choices=["gray16le", "gray"], help="default: gray16le")
@@ -31,8 +44,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--live", action="store_true", help="let a pipe or a file drop old frames")
     source.add_argument("--bad-pixels", type=Path, metavar="MASK", help="not 0 where one is bad")
     output = parser.add_argument_group("output")
-    output.add_argument("-o", "--output", help="- for raw frames, or a .mkv, .mp4 or .avi file")
+    output.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        default=[],
+        help="- for raw frames, or a .mkv, .mp4 or .avi file, whose name may take the time, "
+        "as in rec-%%Y%%m%%d-%%H%%M%%S.mkv; may be repeated",
+    )
     output.add_argument("--output-format", choices=["gray16le", "gray", "nv12", "rgb24"])
+    output.add_argument(
+        "--record-source", metavar="FILE", help="a .mkv for the source's own frames, losslessly"
+    )
+    output.add_argument(
+        "--segment", type=duration, metavar="TIME", help="start new files this often: 30s, 10m, 1h"
+    )
     output.add_argument(
         "--serve",
         nargs="?",
@@ -57,41 +83,40 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from irsr.runtime import IrsrError
-    from irsr.runtime.files import refuse_to_overwrite
     from irsr.runtime.images import read_frames
     from irsr.runtime.progress import Bar
     from irsr.runtime.streaming.display import Mapping
     from irsr.runtime.streaming.page import LivePage
+    from irsr.runtime.streaming.recording import Recording
     from irsr.runtime.streaming.session import stream
     from irsr.runtime.streaming.sinks import Tally
-    from irsr.runtime.streaming.sources import open_source
 
-    if not (arguments.output or arguments.serve):
-        raise IrsrError("say where the frames should go: -o -, -o FILE or --serve")
-    if arguments.output == "-" and os.isatty(_STDOUT):
-        raise IrsrError("raw frames are not for a terminal: pipe them into a program")
-    if arguments.fps is not None and not 0 < arguments.fps <= 1000:
-        raise IrsrError("--fps must be above 0, and at most 1000")
+    _check(arguments)
     shown = options.given(arguments, "method", "range", "max_gain", "damping")
     mapping = Mapping(**{"method": "locked" if arguments.range else "plateau", **shown})
     mask = read_frames(arguments.bad_pixels)[0] if arguments.bad_pixels else None
+    # With only the page to show it, a file would be over before anyone had looked.
+    live = arguments.live or (arguments.serve and not arguments.output and arguments.source != "-")
 
     with ExitStack() as stack:
         bundle = options.load_bundle(arguments.model)
         upscaler = stack.enter_context(options.open_upscaler(bundle, arguments))
-        source = open_source(arguments.source, _layout(arguments))
-        source = replace(source, **options.given(arguments, "fps"))
+        source = _open_source(arguments)
+
+        def record(name: str) -> Recording:
+            is_live = bool(arguments.live or source.reopen)
+            recording = Recording(name, source.fps, live=is_live, segment_seconds=arguments.segment)
+            return stack.enter_context(closing(recording))
+
+        recordings = [None if name == "-" else record(name) for name in arguments.output]
+        choices = {"live": bool(live), "bad_pixels": mask, **options.given(arguments, "palette")}
+        if arguments.record_source:
+            choices["on_arrival"] = partial(_record_arrival, record(arguments.record_source))
         sinks: list[Sink] = []
         if arguments.serve:
             sinks.append(page := stack.enter_context(closing(LivePage(arguments.serve))))
             _log.info("serving %s", page.url)
-        if arguments.output not in (None, "-"):
-            inputs = *source.files, *filter(None, [arguments.model, arguments.bad_pixels])
-            refuse_to_overwrite(inputs, [Path(arguments.output)])
 
-        # With only the page to show it, a file would be over before anyone had looked.
-        live = arguments.live or (not arguments.output and arguments.source != "-")
-        choices = {"live": live, "bad_pixels": mask, **options.given(arguments, "palette")}
         results = stack.enter_context(closing(stream(upscaler, source, mapping=mapping, **choices)))
         tally = Tally()
         stack.callback(lambda: _log.info("%s", tally) if tally.frames else None)
@@ -100,17 +125,76 @@ def run(arguments: argparse.Namespace) -> None:
             Bar(results, total=source.length, unit="frame") as progress,
         ):
             for result in progress:
-                if not (tally.frames or upscaler.backend.any_size):
-                    _suggest_a_size(result, bundle.manifest.size)
-                if arguments.output and not tally.frames:
-                    output = _output(arguments, result, source.fps, bool(shown))
-                    sinks.append(stack.enter_context(closing(output)))
+                if not tally.frames:
+                    if not upscaler.backend.any_size:
+                        _suggest_a_size(result, bundle.manifest.size)
+                    sinks += _outputs(arguments, recordings, result, source.fps, bool(shown))
                 for sink in sinks:
                     sink.write(result)
                 tally = result.tally
                 progress.set_postfix(dropped=tally.dropped, refresh=False)
             if not tally.frames:
                 raise IrsrError(f"{source.name} gave no frames")
+            # Damage at the very end comes after the last result.
+            tally = replace(tally, damaged=max(tally.damaged, source.reading.damaged))
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    """Refuse options that cannot work, before anything is opened."""
+    from irsr.runtime import IrsrError
+    from irsr.runtime.streaming.protocol import MAX_FPS
+
+    files = [name for name in arguments.output if name != "-"]
+    if not (arguments.output or arguments.serve or arguments.record_source):
+        raise IrsrError("say where the frames should go: -o -, -o FILE or --serve")
+    if arguments.output.count("-") > 1:
+        raise IrsrError("`-o -` can be given only once")
+    if "-" in arguments.output and os.isatty(_STDOUT):
+        raise IrsrError("raw frames are not for a terminal: pipe them into a program")
+    if arguments.segment and not (files or arguments.record_source):
+        raise IrsrError("--segment divides a recording: give -o FILE or --record-source FILE")
+    if arguments.record_source is not None and not _holds_counts(arguments.record_source):
+        raise IrsrError("--record-source takes a .mkv, since only that is lossless")
+    if arguments.output_format == "gray16le" and not all(map(_holds_counts, files)):
+        raise IrsrError("only a .mkv or `-o -` can hold the 16 bits of --output-format gray16le")
+    if arguments.fps is not None and not 0 < arguments.fps <= MAX_FPS:
+        raise IrsrError(f"--fps must be above 0, and at most {MAX_FPS:g}")
+
+
+def _holds_counts(name: str) -> bool:
+    return name.lower().endswith(".mkv")
+
+
+def _open_source(arguments: argparse.Namespace) -> Source:
+    from irsr.runtime.streaming.sources import open_source
+
+    source = open_source(_place(arguments), _layout(arguments))
+    if arguments.fps is None:
+        return source
+    # A file takes the new rate in place of its own times. A live stream cannot change its speed.
+    keeps_times = source.has_timestamps and source.reopen is not None
+    return replace(source, fps=arguments.fps, has_timestamps=keeps_times)
+
+
+def _place(arguments: argparse.Namespace) -> str:
+    """Return the source that the command line, a file or the environment names."""
+    from irsr.runtime import IrsrError
+    from irsr.runtime.streaming.urls import checked_url, read_url
+
+    if arguments.source is not None and arguments.url_file:
+        raise IrsrError("give either a source or --url-file")
+    if arguments.source is not None:
+        return arguments.source
+    if arguments.url_file:
+        return read_url(arguments.url_file)
+    if _URL_VARIABLE not in os.environ:
+        raise IrsrError(f"name a source, or give its URL in --url-file or ${_URL_VARIABLE}")
+    return checked_url(os.environ[_URL_VARIABLE], f"${_URL_VARIABLE}")
+
+
+def _record_arrival(recording: Recording, arrival: Arrival) -> None:
+    pixel_format = "gray" if arrival.frame.itemsize == 1 else "gray16le"
+    recording.write(arrival.frame, pixel_format, arrival.seconds, arrival.duration)
 
 
 def _suggest_a_size(first: Result, built_for: tuple[int, int]) -> None:
@@ -137,20 +221,35 @@ def _layout(arguments: argparse.Namespace) -> Layout | None:
     return PRESETS.get(arguments.preset)
 
 
-def _output(arguments: argparse.Namespace, first: Result, fps: float, mapped: bool) -> Sink:
-    """By default the values stay as they are, unless the output or an option is for viewing."""
-    from irsr.runtime import IrsrError
-    from irsr.runtime.streaming.sinks import Pipe, VideoFile
+def _outputs(
+    arguments: argparse.Namespace,
+    recordings: list[Recording | None],
+    first: Result,
+    fps: float,
+    mapped: bool,
+) -> list[Sink]:
+    """Make a sink for each recording, and for None one on stdout.
 
-    holds_counts = arguments.output == "-" or arguments.output.lower().endswith(".mkv")
-    counts = holds_counts and first.table is not None and not (mapped or arguments.palette)
-    usual = "gray16le" if counts else "gray" if first.palette.is_grey else "rgb24"
-    pixel_format = arguments.output_format or usual
-    if pixel_format == "gray" and not first.palette.is_grey:
-        raise IrsrError(f"gray cannot hold {arguments.palette}: use --output-format rgb24 or nv12")
+    By default the values stay as they are, unless the output or an option is for viewing.
+    """
+    from irsr.runtime import IrsrError
+    from irsr.runtime.streaming.sinks import Pipe, Recorder
+
     if mapped and first.table is None:
         _log.warning("irsr: 8-bit video is mapped already, and gets no second mapping")
-    _log.info("writing %dx%d %s at %g frames a second", *first.after.shape[::-1], pixel_format, fps)
-    if arguments.output == "-":
-        return Pipe(_STDOUT, pixel_format)
-    return VideoFile(Path(arguments.output), pixel_format, fps)
+    wants_counts = first.table is not None and not (mapped or arguments.palette)
+    height, width = first.after.shape
+    sinks: list[Sink] = []
+    for recording in recordings:
+        counts = wants_counts and (recording is None or _holds_counts(recording.name))
+        usual = "gray16le" if counts else "gray" if first.palette.is_grey else "rgb24"
+        pixel_format = arguments.output_format or usual
+        if pixel_format == "gray" and not first.palette.is_grey:
+            raise IrsrError(
+                f"gray cannot hold {arguments.palette}: use --output-format rgb24 or nv12"
+            )
+        _log.info("writing %dx%d %s at %g frames a second", width, height, pixel_format, fps)
+        sinks.append(
+            Recorder(recording, pixel_format) if recording else Pipe(_STDOUT, pixel_format)
+        )
+    return sinks

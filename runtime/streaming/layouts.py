@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -29,12 +30,21 @@ class Layout:
         return self.disguise or RAW_FORMATS[self.format][1]
 
     @property
+    def dtype(self) -> np.dtype[np.unsignedinteger[Any]]:
+        return np.dtype(RAW_FORMATS[self.format][0])
+
+    @property
+    def picture_size(self) -> Size:
+        """The size without the rows that are not the picture."""
+        return Size(self.size.width, self.size.height - self.rows_above - self.rows_below)
+
+    @property
     def frame_bytes(self) -> int:
-        return self.size.width * self.size.height * np.dtype(RAW_FORMATS[self.format][0]).itemsize
+        return self.size.width * self.size.height * self.dtype.itemsize
 
     def decode(self, sent: Frame) -> Frame:
         """`sent` holds `frame_bytes` bytes, in any shape and type."""
-        rows = sent.reshape(-1).view(RAW_FORMATS[self.format][0]).reshape(self.size[::-1])
+        rows = sent.reshape(-1).view(self.dtype).reshape(self.size[::-1])
         return rows[self.rows_above : len(rows) - self.rows_below]
 
 

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
-
-import numpy as np
 
 from irsr.runtime.arrays import Frame
 from irsr.runtime.backends.npu import NpuBackend
-from irsr.runtime.errors import FrameError
 from irsr.runtime.pipeline import newest_first, prompt_map
 from irsr.runtime.streaming.bad_pixels import BadPixels
 from irsr.runtime.streaming.display import Display, Mapping
 from irsr.runtime.streaming.feed import Arrival, Feed
 from irsr.runtime.streaming.pixels import Palette
+from irsr.runtime.streaming.protocol import Source
 from irsr.runtime.streaming.sinks import Result, Tally
-from irsr.runtime.streaming.sources import Source
 from irsr.runtime.upscaler import Upscaler
 
 _RATE_WINDOW = 30  # frames
@@ -32,8 +29,13 @@ def stream(
     mapping: Mapping | None = None,
     palette: str = "white-hot",
     bad_pixels: Frame | None = None,
+    on_arrival: Callable[[Arrival], None] | None = None,
 ) -> Generator[Result, None, None]:
-    """`live` makes a pipe or a file drop old frames, as a camera always does."""
+    """Upscale a source's frames, and yield each result as soon as it is ready.
+
+    `live` makes a pipe or a file drop old frames, as a camera always does. `on_arrival` is called
+    on the source's thread with each frame as it came, before any is dropped or repaired.
+    """
     display, colours = Display(mapping or Mapping()), Palette(palette)
     repair = None if bad_pixels is None else BadPixels(bad_pixels)
     contract, times = upscaler.contract, deque[float](maxlen=_RATE_WINDOW)
@@ -43,28 +45,22 @@ def stream(
             yield arrival._replace(frame=repair.repaired(arrival.frame)) if repair else arrival
 
     def upscale(recent: list[Arrival]) -> tuple[Arrival, Frame]:
-        burst = [arrival.frame for arrival in recent[: contract.frames]]
-        _check(recent[0].frame, recent[-1].frame, source.name)
+        burst = [arrival.frame for arrival in recent]
         if not contract.any_frames:  # at the start, it sees the oldest frame again
             burst += burst[-1:] * (contract.frames - len(burst))
         return recent[0], upscaler.planes(burst if contract.is_burst else burst[0])[0]
 
-    with closing(Feed(source, live)) as feed:
+    with closing(Feed(source, live, on_arrival)) as feed:
         # Each frame in hand makes a live picture older, so there it keeps as few as fill the cores.
         # The NPU works beside the host, so filling both takes one more.
         fewest = upscaler.backend.concurrency + isinstance(upscaler.backend, NpuBackend)
         workers = fewest if feed.live else upscaler.frames_in_flight + 1
-        jobs = newest_first(repaired(feed), max(2, contract.frames))  # two, to notice a change
+        jobs = newest_first(repaired(feed), contract.frames)
         with closing(prompt_map(upscale, jobs, workers)) as results:
             for number, (arrival, after) in enumerate(results, 1):
                 times.append(now := time.monotonic())
                 fps = (len(times) - 1) / (now - times[0] or 1)
-                tally = Tally(number, feed.dropped, fps, 1000 * (now - arrival.received))
-                yield Result(arrival.frame, after, arrival.seconds, display, colours, tally)
-
-
-def _check(frame: Frame, earlier: Frame, name: str) -> None:
-    if frame.dtype not in (np.uint8, np.uint16):
-        raise FrameError(f"{name} holds {frame.dtype} frames: use `irsr upscale` for those")
-    if (frame.shape, frame.dtype) != (earlier.shape, earlier.dtype):
-        raise FrameError(f"the frames of {name} changed in size or depth")
+                latency_ms = 1000 * (now - arrival.received)
+                tally = Tally(number, feed.dropped, fps, latency_ms, feed.damaged)
+                before, _, seconds, duration = arrival
+                yield Result(before, after, seconds, duration, display, colours, tally)

@@ -5,19 +5,15 @@ from __future__ import annotations
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Protocol
 
-import cv2
 import numpy as np
 
 from irsr.runtime.arrays import Frame
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.streaming.display import Display
 from irsr.runtime.streaming.pixels import Palette
-
-#: Each container's codec. Only FFV1 is lossless, and holds 16 bits.
-CODECS = {".mkv": "FFV1", ".mp4": "mp4v", ".avi": "MJPG"}
+from irsr.runtime.streaming.recording import Recording
 
 
 @dataclass(frozen=True)
@@ -27,17 +23,21 @@ class Tally:
     fps: float = 0.0
     #: From when irsr got the frame until its result was ready to go out.
     latency_ms: float = 0.0
+    #: Frames that came short or damaged, and were skipped.
+    damaged: int = 0
 
     def __str__(self) -> str:
-        return f"{self.frames} frames, {self.dropped} dropped, {self.fps:.1f} a second at the end"
+        lost = f"{self.dropped} dropped" + f", {self.damaged} damaged" * bool(self.damaged)
+        return f"{self.frames} frames, {lost}, {self.fps:.1f} a second at the end"
 
 
 @dataclass(frozen=True)
 class Result:
     before: Frame
     after: Frame
-    #: Its place in the video.
+    #: Its place in the video, and how long it lasts if no frame follows.
     seconds: float
+    duration: float
     display: Display
     palette: Palette
     tally: Tally
@@ -85,42 +85,19 @@ class Pipe:
         """The descriptor is its owner's to close."""
 
 
-class VideoFile:
-    """Written in place, so that a recording outlives a crash as far as its container allows."""
+@dataclass
+class Recorder:
+    """Results in a recording. `pixel_format` says what is kept: counts, or the mapped picture."""
 
-    def __init__(self, path: Path, pixel_format: str, fps: float) -> None:
-        if path.suffix.lower() not in CODECS:
-            raise IrsrError(
-                f"{path}: the output is `-`, or a video that ends in {', '.join(CODECS)}"
-            )
-        self._path, self._codec, self._fps = path.absolute(), CODECS[path.suffix.lower()], fps
-        if pixel_format == "gray16le" and self._codec != "FFV1":
-            raise IrsrError(f"{path} cannot hold 16 bits: write a .mkv")
-        self._format = "bgr24" if pixel_format in ("nv12", "rgb24") else pixel_format
-        self._writer: cv2.VideoWriter | None = None
-        self._frames = 0
+    recording: Recording
+    pixel_format: str
 
     def write(self, result: Result) -> None:
-        picture = result.encoded(self._format)
-        self._writer = self._writer or self._open(picture)
-        self._writer.write(picture)
-        self._frames += 1
-
-    def _open(self, picture: Frame) -> cv2.VideoWriter:
-        _require_even(picture, "a video file")  # OpenCV would crop it
-        self._path.parent.mkdir(parents=True, exist_ok=True)
-        options = [cv2.VIDEOWRITER_PROP_IS_COLOR, int(picture.ndim == 3)]
-        options += [cv2.VIDEOWRITER_PROP_DEPTH, cv2.CV_16U if picture.itemsize == 2 else cv2.CV_8U]
-        codec, size = cv2.VideoWriter.fourcc(*self._codec), picture.shape[1::-1]
-        writer = cv2.VideoWriter(str(self._path), cv2.CAP_FFMPEG, codec, self._fps, size, options)
-        if not writer.isOpened():
-            raise IrsrError(f"cannot write {self._path}")
-        return writer
+        pixel_format = self.recording.format.pixel_format_for(self.pixel_format)
+        if pixel_format == "nv12":
+            _require_even(result.after, "H.264")
+        picture = result.encoded(pixel_format)
+        self.recording.write(picture, pixel_format, result.seconds, result.duration)
 
     def close(self) -> None:
-        if self._writer:
-            self._writer.release()
-            # OpenCV reports no failure to write, so the file's own index has to show it.
-            written = cv2.VideoCapture(str(self._path), cv2.CAP_FFMPEG)
-            if written.get(cv2.CAP_PROP_FRAME_COUNT) < 0.99 * self._frames:
-                raise IrsrError(f"{self._path} is incomplete: is the disk full?")
+        self.recording.close()

@@ -1,9 +1,11 @@
 import sys
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 
+from irsr.cli import options
 from irsr.runtime import Upscaler
 from irsr.runtime.contract import Size
 
@@ -25,6 +27,15 @@ def instant(shipped):
     """The real host stages around a graph that takes no time, for tests of the frames' flow."""
     small = replace(shipped, manifest=replace(shipped.manifest, padded_size=Size(64, 64)))
     return Upscaler(small, lambda _: NoDetail())
+
+
+@pytest.fixture
+def run_stream(irsr, instant, tmp_path, monkeypatch):
+    """`irsr stream` in this process and in `tmp_path`, with the graph that takes no time."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(options, "load_bundle", lambda *_, **__: instant.bundle)
+    monkeypatch.setattr(options, "open_upscaler", lambda *_, **__: instant)
+    return partial(irsr, "stream")
 
 
 @pytest.fixture(scope="session")

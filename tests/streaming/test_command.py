@@ -1,9 +1,14 @@
 """`irsr stream` as a process, with real ffmpeg pipes and a real browser."""
 
 import http.client
+import os
 import re
+import shlex
 import signal
 import subprocess
+import sys
+import time
+from pathlib import Path
 from shutil import which
 
 import cv2
@@ -12,18 +17,16 @@ import pytest
 
 from irsr.runtime import Upscaler
 from irsr.runtime.images import read_frames
+from irsr.runtime.streaming.pixels import Palette
 from irsr.runtime.streaming.sources import open_source
 from tests.conftest import needs
 from tests.frames import burst, scene
+from tests.standin.rtsp import rtsp_server
 from tests.streaming.conftest import STREAM
+from tests.streaming.videos import RAW, ffmpeg, read_video, write_video
 
+MANUAL = (Path(__file__).parents[2] / "docs/streaming.md").read_text()
 FRAMES = np.array([scene(64, 48, seed=seed, level=19_000) for seed in range(4)])
-RAW = "-f", "rawvideo", "-pix_fmt"
-
-
-def ffmpeg(*arguments, **options):
-    needs("ffmpeg")
-    return subprocess.Popen(["ffmpeg", "-v", "error", "-y", *map(str, arguments)], **options)
 
 
 @pytest.fixture
@@ -57,18 +60,50 @@ def test_ffmpeg_in_and_out_equals_upscale(irsr, shared, tmp_path, clip, size, pi
         assert np.array_equal(*(read_frames(tmp_path / p) for p in (f"{n}.png", f"out/{n}.tiff")))
 
 
-def test_16_bit_video_is_exact_both_ways_or_refused(irsr, quick_bundle, raw, tmp_path):
-    for pixel_format in ("gray16le", "gray12le"):
-        coding = "-c:v", "ffv1", "-pix_fmt", pixel_format, tmp_path / f"{pixel_format}.mkv"
-        ffmpeg(*RAW, "gray16le", "-s", "64x48", "-i", raw, *coding).wait()
-    output = "-o", tmp_path / "out.mkv", "--model", quick_bundle
-    assert "4 frames, 0 dropped" in irsr("stream", tmp_path / "gray16le.mkv", *output).err
-    written = ffmpeg("-i", output[1], *RAW, "gray16le", "-", stdout=subprocess.PIPE).communicate()[
-        0
-    ]
-    assert written == np.array(list(Upscaler(quick_bundle).map(FRAMES))).tobytes()
-    assert irsr("stream", tmp_path / "gray12le.mkv", *output).refused("8 bits", "ffmpeg -i")
-    assert irsr("stream", output[1], *output).refused("overwrite")
+def test_16_bit_video_is_exact_both_ways(irsr, quick_bundle, tmp_path):
+    video = write_video(tmp_path / "in.mkv", FRAMES, "gray16le", "-c:v", "ffv1")
+    outcome = irsr("stream", video, "-o", tmp_path / "out.mkv", "--model", quick_bundle)
+    assert "4 frames, 0 dropped" in outcome.err
+    expected = list(Upscaler(quick_bundle).map(FRAMES))
+    assert np.array_equal(read_video(tmp_path / "out.mkv"), expected)
+
+
+def test_a_still_is_upscaled_without_importing_pyav(tmp_path):
+    np.save(tmp_path / "a.npy", FRAMES[0])
+    script = "import sys; from irsr.cli.main import main; print(main(), 'av' in sys.modules)"
+    command = [sys.executable, "-c", script, "upscale", "a.npy", "-o", "b.tiff"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True).split()[-2:] == ["0", "False"]
+
+
+def test_the_ffmpeg_recipe_sends_every_frame_of_a_60_hz_camera_at_its_time():
+    """As the docs have it, but with a software encoder, small frames and a server of our own."""
+    needs("ffmpeg")
+    (recipe,) = re.findall(r"^ +(ffmpeg (?:.*\\\n)*.*)", MANUAL, re.M)
+    with rtsp_server() as server:
+        command = recipe.replace("h264_rkmpp", "libx264").replace("1280x1024", "128x96")
+        command, count = re.subn(r"rtsp://\S+", server.url, command.replace("\\\n", ""))
+        assert count == 1
+        with subprocess.Popen(shlex.split(command), stdin=subprocess.PIPE, bufsize=0) as encoder:
+            sent = []
+            for number in range(90):
+                encoder.stdin.write(bytes([number]) * (128 * 96 * 3 // 2))
+                sent.append(time.monotonic())
+                time.sleep(1 / 60)
+    assert encoder.returncode == 0
+    assert len(server.timestamps) == len(sent)
+    # The pipe holds the first few frames until ffmpeg has started.
+    seconds = np.ptp(server.timestamps[30:]) / 90_000
+    assert seconds == pytest.approx(sent[-1] - sent[30], rel=0.4)
+
+
+def test_the_ffplay_recipe_shows_the_frames():
+    needs("ffplay")
+    (recipe,) = re.findall(r"^ +(ffplay .*)", MANUAL, re.M)
+    command = [*shlex.split(recipe.replace("1280x1024", "128x96")), "-autoexit", "-vf", "showinfo"]
+    environment = {**os.environ, "SDL_VIDEODRIVER": "dummy", "SDL_AUDIODRIVER": "dummy"}
+    frames = Palette().nv12(np.full((96, 128), 255, np.uint8)).tobytes() * 9
+    done = subprocess.run(command, input=frames, capture_output=True, env=environment, timeout=60)
+    assert b"mean:[235 128" in done.stderr
 
 
 @pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
@@ -80,6 +115,7 @@ def test_a_video_to_watch(irsr, quick_bundle, raw, tmp_path, name):
     assert (video.fps, frames.shape) == (9, (4, 96, 128))
     assert frames[0].std() > 40
     assert irsr(*command, "--output-format=gray16le").refused(".mkv")
+    (tmp_path / name).unlink()
     assert irsr(*command, "--palette=ironbow").status == 0
     assert irsr("stream", tmp_path / name, "-o", tmp_path / "b.mp4").refused("colours are not")
 
@@ -95,11 +131,9 @@ def test_a_burst_model_gives_a_frame_for_each(irsr, burst_bundles, tmp_path):
     frames = burst(64, 64, count=4)[0].astype(np.uint16)
     np.save(tmp_path / "a.npy", frames)
     for bundle in burst_bundles.values():
-        assert (
-            irsr("stream", tmp_path / "a.npy", "-o", tmp_path / "a.mkv", "--model", bundle).status
-            == 0
-        )
-        written = list(open_source(str(tmp_path / "a.mkv")).frames)
+        output = tmp_path / f"{bundle.stem}.mkv"
+        assert irsr("stream", tmp_path / "a.npy", "-o", output, "--model", bundle).status == 0
+        written = list(open_source(str(output)).frames)
         assert len(written) == 4
         assert np.array_equal(written[-1], list(Upscaler(bundle).window(frames))[-1].image)
 
@@ -114,6 +148,10 @@ def test_a_burst_model_gives_a_frame_for_each(irsr, burst_bundles, tmp_path):
         (["--size=64x48", "--mapping=locked"], "--range"),
         (["--size=64x48", "--palette=ironbow", "--output-format=gray"], "rgb24"),
         (["--size=64x48", "--serve=here"], "HOST:PORT"),
+        (["--size=64x48", "-o", "b.gif"], ".mkv, .mp4, .avi"),
+        (["--size=64x48", "-o-", "-o-"], "only once"),
+        (["--size=64x48", "--record-source=b.mp4"], "lossless"),
+        (["--url-file=url"], "either"),
     ],
 )
 def test_mistakes_are_named(irsr, quick_bundle, raw, tmp_path, arguments, words):

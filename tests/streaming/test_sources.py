@@ -1,17 +1,19 @@
 import itertools
+import re
 import time
 import tracemalloc
 from contextlib import closing
 
-import cv2
 import numpy as np
 import pytest
 
 from irsr.runtime import IrsrError
 from irsr.runtime.streaming import feed
 from irsr.runtime.streaming.layouts import PRESETS
+from irsr.runtime.streaming.protocol import Reading
 from irsr.runtime.streaming.session import stream
-from irsr.runtime.streaming.sources import Source, open_camera, open_source
+from irsr.runtime.streaming.sources import Source, open_source
+from irsr.runtime.streaming.timeline import Timeline
 from tests.conftest import needs
 from tests.frames import scene
 from tests.standin.rtsp import rtsp_camera
@@ -42,54 +44,11 @@ def test_each_preset_decodes_its_bytes_exactly(tmp_path, name):
     assert np.array_equal(list(open_source(str(tmp_path / "raw"), PRESETS[name]).frames), frames)
 
 
-class P2Pro:
-    """In place of OpenCV's capture: a camera with one mode, unplugged after each two frames."""
-
-    openings = 0
-
-    def __init__(self, device, api):
-        self.number, self.sent, self.raw = P2Pro.openings, 0, False
-        P2Pro.openings += 1
-
-    def isOpened(self):  # noqa: N802
-        return self.number != 1
-
-    def set(self, name, value):
-        self.raw |= (name, value) == (cv2.CAP_PROP_CONVERT_RGB, 0)
-
-    def get(self, name):
-        mode = {cv2.CAP_PROP_FRAME_WIDTH: 256, cv2.CAP_PROP_FRAME_HEIGHT: 384}
-        return {**mode, cv2.CAP_PROP_FOURCC: cv2.VideoWriter.fourcc(*"YUYV")}.get(name, 0.0)
-
-    def read(self):
-        self.sent += 1
-        time.sleep(0.02)
-        counts = np.full((384, 256, 1), 19_000 + self.number, "<u2")
-        picture = counts.view("u1") if self.raw else np.zeros((384, 256, 3), "u1")
-        return (True, picture) if self.sent <= 2 else (False, None)
-
-    def release(self):
-        pass
-
-
-def test_a_camera_is_read_raw_and_may_be_replugged(monkeypatch, instant):
-    monkeypatch.setattr(cv2, "VideoCapture", P2Pro)
-    monkeypatch.setattr(feed, "_RETRY_SECONDS", 0.01)
-    with closing(stream(instant, open_camera("camera", PRESETS["p2pro"]))) as results:
-        first = next(results)
-        later = next(each for each in results if each.before[0, 0] != 19_000)
-    assert (first.before.shape, first.after.dtype) == ((192, 256), np.uint16)
-    assert later.after.min() == later.after.max() >= 19_002
-    for layout in (None, PRESETS["lepton"]):
-        with pytest.raises(IrsrError, match=r"gives 256x384 'YUYV' where .* 'Y16 '"):
-            open_camera("camera", layout)
-
-
 def test_rtsp_is_joined_again_after_a_drop_and_keeps_its_password(instant, caplog):
     needs("ffmpeg")
     with rtsp_camera() as url:
         source, reopened = open_source(url), []
-        assert "secret" not in source.name
+        assert source.name == re.sub(r"user:secret@|/ir$", "", url)
         watched = Source(
             "camera", source.frames, reopen=lambda: reopened.append(source.reopen()) or reopened[0]
         )
@@ -98,6 +57,34 @@ def test_rtsp_is_joined_again_after_a_drop_and_keeps_its_password(instant, caplo
     assert (result.after.shape, result.after.dtype) == ((96, 128), np.uint8)
     assert result.after.std() > 20
     assert result.tally.frames + result.tally.dropped > 20
+
+
+def test_rtsp_keeps_the_cameras_times_and_the_gap_while_it_was_lost(instant, monkeypatch):
+    needs("ffmpeg")
+    monkeypatch.setattr(feed, "_RETRY_SECONDS", 0.3)
+    arrivals = []
+    with (
+        rtsp_camera(seconds=1) as url,
+        closing(stream(instant, open_source(url), on_arrival=arrivals.append)) as results,
+    ):
+        next(each for each in results if len(arrivals) > 30)
+    steps = np.diff([each.seconds for each in arrivals[:30]])
+    gap = np.flatnonzero(steps > 0.3)[0]
+    assert steps[gap] == pytest.approx(arrivals[gap + 1].received - arrivals[gap].received, abs=0.2)
+    assert np.median(steps) == pytest.approx(1 / 25)
+
+
+@pytest.mark.parametrize(
+    ("real_time", "timestamps", "expected"),
+    [
+        (False, [7, 7.1, 67.1, 3, 3.2], [0, 0.1, 60.1, 60.6, 60.8]),  # two files joined
+        (True, [7, 7.1, 67.1, 3, 3.2], [0, 0.1, 1.1, 2.1, 2.3]),  # a camera sets its clock
+    ],
+)
+def test_time_goes_on_when_a_sources_clock_jumps(real_time, timestamps, expected):
+    timeline = Timeline(Source("", iter([]), has_timestamps=True), real_time)
+    places = [timeline.place(Reading(each, 0.5), now)[0] for now, each in enumerate(timestamps)]
+    assert places == pytest.approx(expected)
 
 
 def numbered(count, pause=0.0):
