@@ -15,8 +15,9 @@ from irsr.board import facts, installer, service
 from irsr.board.remote import Board
 from irsr.board.wheels import fetch_wheels
 from irsr.runtime.bundle import Bundle
-from irsr.runtime.errors import BoardError
+from irsr.runtime.errors import BoardError, IrsrError
 from irsr.runtime.progress import Bar, clock
+from irsr.runtime.streaming.urls import checked_url, may_be_url
 
 #: Relative to the home folder of the user on the board.
 DEFAULT_FOLDER = "irsr-runtime"
@@ -42,6 +43,7 @@ def deploy(
 ) -> Deployment:
     """`library` is a librknnrt.so to use in place of the board's own."""
     Bundle.load(bundle)
+    url = _url_in(service_arguments or [])
     wheels = fetch_wheels(board.call(facts.platform_facts))
     with tempfile.TemporaryDirectory() as scratch:
         # Each file, with the environment variable by which the launcher will name it, if any.
@@ -54,7 +56,7 @@ def deploy(
         if service_arguments is None:
             board.call(service.restart_service, deployment.launcher)
             return deployment
-        state = board.call(service.install_service, deployment.launcher, service_arguments)
+        state = _install_service(board, deployment.launcher, service_arguments, url)
     except BoardError as error:
         raise BoardError(f"the new version is in place, but its service is not: {error}") from error
     return replace(deployment, service=state)
@@ -65,6 +67,30 @@ def roll_back(board: Board, folder: str = DEFAULT_FOLDER) -> Deployment:
     done = board.call(installer.roll_back, folder)
     board.call(service.restart_service, done["launcher"])
     return Deployment(done["launcher"], done["release"], done["self_test"])
+
+
+def _url_in(arguments: list[str]) -> str | None:
+    """Return the URL that a service would stream from. Any other must not reach the unit's file."""
+    urls = [word for word in arguments if may_be_url(word)]
+    if not urls:
+        return None
+    if len(urls) > 1 or arguments[0] != "stream":
+        raise IrsrError("--service can hold only one URL, as the source of `stream`")
+    checked_url(urls[0], "the source in --service")
+    return urls[0]
+
+
+def _install_service(board: Board, launcher: str, arguments: list[str], url: str | None) -> str:
+    """Install the unit. Anyone on the board can read that, so a URL goes in a private file."""
+    paths = board.call(service.prepare_service)
+    if url:
+        # Uploaded, since adb leaves the arguments of a call in the board's /tmp while it runs.
+        with tempfile.NamedTemporaryFile(buffering=0) as local:
+            local.write(f"{url}\n".encode())
+            board.upload(Path(local.name), paths["upload"])
+        option = f"--url-file={paths['url_file']}"
+        arguments = [option if word == url else word for word in arguments]
+    return board.call(service.install_service, launcher, arguments)
 
 
 def _install(board: Board, folder: str, parts: dict[Path, installer.Part]) -> Deployment:

@@ -30,10 +30,28 @@ def unit_text(launcher: str, arguments: list[str], wanted_by: str) -> str:
     return _UNIT.format(command=" ".join(words), wanted_by=wanted_by)
 
 
-def install_service(launcher: str, arguments: list[str]) -> str:
-    """A system unit for root, and a user unit for anyone else. Returns what was done."""
+def prepare_service() -> dict[str, str]:
+    """Make a folder that only its owner can enter, for the URL that the service may need.
+
+    Returns where to upload the URL to, and where `install_service` will then put it.
+    """
     if not shutil.which("systemctl"):
         raise BoardError("it has no systemd: start the launcher from its own init scripts")
+    url_file, upload = _url_paths()
+    url_file.parent.mkdir(parents=True, exist_ok=True)
+    url_file.parent.chmod(0o700)
+    upload.unlink(missing_ok=True)  # from a deploy that was cut off
+    return {"upload": str(upload), "url_file": str(url_file)}
+
+
+def install_service(launcher: str, arguments: list[str]) -> str:
+    """A system unit for root, and a user unit for anyone else. Returns what was done."""
+    url_file, upload = _url_paths()
+    if upload.exists():
+        upload.chmod(0o600)
+        upload.replace(url_file)
+    else:  # an earlier service's password is no longer needed
+        url_file.unlink(missing_ok=True)
     path, as_root = _unit_path(), os.geteuid() == 0
     path.parent.mkdir(parents=True, exist_ok=True)
     staging = path.with_suffix(".new")
@@ -58,6 +76,12 @@ def _unit_path() -> Path:
     if os.geteuid() == 0:
         return system.root() / "etc/systemd/system" / _NAME
     return Path.home() / ".config/systemd/user" / _NAME
+
+
+def _url_paths() -> tuple[Path, Path]:
+    """The file that holds the service's URL, in /etc or ~/.config, and the one for its upload."""
+    url_file = _unit_path().parents[2] / "irsr/private/url"
+    return url_file, url_file.with_suffix(".new")
 
 
 def _systemctl(*arguments: str) -> None:

@@ -11,8 +11,10 @@ import numpy as np
 import pytest
 
 from irsr.board.service import unit_text
+from irsr.board.wheels import fetch_wheels
 from irsr.runtime import DEFAULT_BUNDLE
 from irsr.runtime.images import read_frames, write_frames
+from irsr.runtime.streaming.urls import read_url
 from tests.board.conftest import script
 from tests.conftest import needs
 from tests.frames import scene
@@ -165,6 +167,43 @@ def test_adb_a_library_of_ones_own_and_a_service(irsr, board, sysroot, tmp_path,
     log = (board.home / "systemctl.log").read_text()
     assert "enable irsr.service" in log
     assert log.endswith("try-restart irsr.service\n")
+
+
+def test_a_services_url_is_kept_where_only_its_owner_can_read_it(irsr, board, sysroot):
+    for name in ("systemctl", "loginctl"):
+        script(board.programs / name, "")
+    url = "rtsp://me:hunter2@127.0.0.1:9/a%20b?key=$x"
+    for command in (f"stream {url.replace('//', '/')} -o-", f"stream {url} -o {url}"):
+        outcome = irsr("deploy", "rock", "--service", command)
+        assert outcome.refused("one URL")
+        assert "hunter2" not in outcome.err
+    assert not list(board.home.iterdir())
+
+    outcome = irsr("deploy", "rock", "--service", f"stream --segment 1h '{url}' -o %H.mkv")
+    assert outcome.status == 0, outcome.err
+    assert "hunter2" not in outcome.out + outcome.err
+    files = [*sysroot.glob("etc/**/*"), *board.home.glob(".config/**/*")]
+    (private,) = [path for path in files if path.is_file() and b"hunter2" in path.read_bytes()]
+    assert (private.stat().st_mode & 0o777, private.parent.stat().st_mode & 0o777) == (0o600, 0o700)
+    assert read_url(private) == url
+    (unit,) = [path for path in files if path.name == "irsr.service"]
+    assert f'"--segment" "1h" "--url-file={private}" "-o" "%%H.mkv"\n' in unit.read_text()
+
+    # The deployed PyAV finds its libraries, though nothing has installed it.
+    np.save(board.home / "a.npy", scene(64, 48))
+    done = board.run(board.home / "irsr-runtime/irsr", "stream", "a.npy", "-o", "a.mp4")
+    assert done.returncode == 0, done.stderr
+
+    deployed(irsr, "rock", "--service")
+    assert not private.exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("minor", range(9, 14))
+def test_every_python_on_a_board_has_its_wheels(minor, monkeypatch, wheel_cache):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(wheel_cache))
+    wheels = fetch_wheels({"python": [3, minor], "machine": "aarch64", "glibc": [2, 28]})
+    assert [wheel for wheel in wheels if wheel.match("av-*aarch64.whl")]
 
 
 def test_systemd_reads_awkward_words_back_unchanged(tmp_path):
