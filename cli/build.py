@@ -18,7 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, help="the bundle (default: MODEL.irsr)")
     parser.add_argument("--scale", type=int, help="default: that of the weights, or 2")
     parser.add_argument(
-        "--weights", help="from `irsr train`, or `enhance` (default: those shipped)"
+        "--weights", help="from `irsr train`, or `faithful` (default: those shipped)"
     )
     parser.add_argument("--frames", type=int, help="in a burst, for PIUnet and its variants")
     options.add_compilation(parser)

@@ -18,8 +18,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "names",
         nargs="+",
         metavar="[BUNDLE] TARGET",
-        help="a target is user@host, an ssh alias or adb:SERIAL (default bundle: eirsr-t-opt x2)",
+        help="a target is user@host, an ssh alias or adb:SERIAL",
     )
+    options.add_model(parser)
     parser.add_argument("--rollback", action="store_true", help="go back to the previous version")
     parser.add_argument(
         "--service",
@@ -40,9 +41,16 @@ def run(arguments: argparse.Namespace) -> int:
     from irsr.runtime.errors import BoardError, IrsrError
 
     first, *targets = arguments.names
-    bundle = Path(first)
-    if bundle.suffix != ".irsr" and (arguments.rollback or _is_target(first, alone=not targets)):
-        bundle, targets = options.default_bundle(), arguments.names
+    model = first
+    if arguments.model or (
+        not first.endswith(".irsr") and (arguments.rollback or _is_target(first, not targets))
+    ):
+        model, targets = arguments.model, arguments.names
+    if arguments.model and first.endswith(".irsr"):
+        raise IrsrError(f"name the bundle once: either {first} or --model {model}")
+    if arguments.scale is not None:
+        options.load_bundle(model, arguments.scale)  # a file must have that scale
+    bundle = options.bundle_file(model, arguments.scale)
     if not targets:
         raise IrsrError("name at least one target, as in `irsr deploy a.irsr pi@rock5`")
     where = options.given(arguments, "folder")

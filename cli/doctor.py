@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 from contextlib import closing
 from dataclasses import asdict, astuple
-from pathlib import Path
 
 from irsr.cli import options
 
@@ -14,7 +13,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "target", nargs="?", help="user@host, an ssh alias or adb:SERIAL (default: this machine)"
     )
-    parser.add_argument("--model", type=Path, help="the bundle that librknnrt must be able to run")
+    parser.add_argument("--model", help="the bundle that librknnrt must be able to run")
     options.add_board_folder(parser)
     options.add_json(parser)
 

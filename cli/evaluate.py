@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from irsr.cli import options
@@ -12,7 +13,8 @@ from irsr.cli import options
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", type=Path, help="a folder of frames; each subfolder is a source")
-    options.add_upscaler(parser, "a bundle, weights, or the name of a model that ships with some")
+    options.add_upscaler(parser, "a bundle, weights, or a model that ships with some")
+    options.add_degradation(parser)
     parser.add_argument(
         "--plot", type=Path, metavar="PNG", help="draw how reliable a burst model's uncertainty is"
     )
@@ -25,22 +27,28 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.runtime import IrsrError
     from irsr.runtime.files import refuse_to_overwrite, write_atomically
     from irsr.runtime.images import find_images
+    from irsr.runtime.stages.restoration import Dials
 
+    model = options.bundle_file(arguments.model, arguments.scale)
     if arguments.plot:
         from irsr.benchmarks.plots import reliability_plot
 
-        inputs = [*find_images(arguments.data, recursive=True), *filter(None, [arguments.model])]
+        inputs = [*find_images(arguments.data, recursive=True), model]
         refuse_to_overwrite(inputs, [arguments.plot])
-    if arguments.model and not _is_bundle(arguments.model):
+    if arguments.model and not _is_bundle(model):
         if arguments.backend != "auto":
             raise IrsrError("weights run in torch: --backend needs a bundle from `irsr build`")
         from irsr.models.weights import named_network
 
-        network = named_network(arguments.model)
-        result = evaluate(network.planes, network.contract, arguments.data)
+        network = named_network(model, arguments.scale)
+        dials = Dials(**options.given(arguments, "sharpen", "denoise"))
+        planes = partial(network.planes, dials=dials)
+        result = evaluate(planes, network.contract, arguments.data, arguments.degradation)
     else:
-        with options.open_upscaler(options.load_bundle(arguments.model), arguments) as upscaler:
-            result = evaluate(upscaler.planes, upscaler.contract, arguments.data)
+        bundle = options.load_bundle(arguments.model, arguments.scale)
+        with options.open_upscaler(bundle, arguments) as upscaler:
+            contract = upscaler.contract
+            result = evaluate(upscaler.planes, contract, arguments.data, arguments.degradation)
 
     for path in result.skipped:
         print(f"irsr: left out {path}: too small, or has no contrast", file=sys.stderr)

@@ -22,8 +22,19 @@ def print_json(report: object) -> None:
     print(json.dumps(report, indent=1))
 
 
-def add_upscaler(parser: argparse.ArgumentParser, model_help: str = "a bundle") -> None:
-    parser.add_argument("--model", type=Path, help=f"{model_help} (default: eirsr-t-opt x2)")
+def add_model(parser: argparse.ArgumentParser, others: str = "a bundle") -> None:
+    parser.add_argument(
+        "--model", help=f"enhance (the default), faithful or piunet-opt, which ship; or {others}"
+    )
+    parser.add_argument("--scale", type=int, help="of a shipped model: 2 (the default), 3 or 4")
+
+
+def add_upscaler(parser: argparse.ArgumentParser, other_models: str = "a bundle") -> None:
+    add_model(parser, other_models)
+    for dial in ("sharpen", "denoise"):
+        parser.add_argument(
+            f"--{dial}", type=float, metavar="0..2", help="for enhance: 0 is off (default: 1)"
+        )
     parser.add_argument(
         "--backend",
         choices=["auto", "onnx", "npu", "simulator"],
@@ -31,6 +42,15 @@ def add_upscaler(parser: argparse.ArgumentParser, model_help: str = "a bundle") 
         help="auto is the NPU on an RK3588, else onnx; the simulator has the NPU's arithmetic",
     )
     parser.add_argument("--cores", type=int, choices=[1, 2, 3], default=3, help="of the NPU")
+
+
+def add_degradation(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--degradation",
+        choices=["camera", "pool"],
+        help="how inputs are made: with a camera's blur, noise and stripes, or by pooling alone "
+        "(default: camera, but pool for a model that keeps block means or takes bursts)",
+    )
 
 
 def backend_choice(name: str) -> BackendChoice:
@@ -41,22 +61,30 @@ def backend_choice(name: str) -> BackendChoice:
     return simulate
 
 
-def default_bundle() -> Path:
-    from irsr.runtime import DEFAULT_BUNDLE
+def chosen_model(model: str | Path | None) -> str | Path:
+    """A shipped bundle's name or a path: the one given, or else the default."""
+    from irsr.runtime.shipped import DEFAULT_NAME
 
-    return Path(os.environ.get("IRSR_MODEL") or DEFAULT_BUNDLE)
+    return model or os.environ.get("IRSR_MODEL") or DEFAULT_NAME
 
 
-def load_bundle(path: Path | None) -> Bundle:
-    from irsr.runtime import Bundle
+def bundle_file(model: str | Path | None, scale: int | None = None) -> Path:
+    from irsr.runtime.shipped import bundle_path
 
-    return Bundle.load(path or default_bundle())
+    return bundle_path(chosen_model(model), scale)
+
+
+def load_bundle(model: str | Path | None, scale: int | None = None) -> Bundle:
+    from irsr.runtime.shipped import choose_bundle
+
+    return choose_bundle(chosen_model(model), scale)
 
 
 def open_upscaler(bundle: Bundle, arguments: argparse.Namespace) -> Upscaler:
     from irsr.runtime import Upscaler
 
-    return Upscaler(bundle, backend_choice(arguments.backend), arguments.cores)
+    dials = given(arguments, "sharpen", "denoise")
+    return Upscaler(bundle, backend_choice(arguments.backend), arguments.cores, **dials)
 
 
 def add_compilation(parser: argparse.ArgumentParser) -> None:

@@ -99,7 +99,7 @@ def run(arguments: argparse.Namespace) -> None:
     live = arguments.live or (arguments.serve and not arguments.output and arguments.source != "-")
 
     with ExitStack() as stack:
-        bundle = options.load_bundle(arguments.model)
+        bundle = options.load_bundle(arguments.model, arguments.scale)
         upscaler = stack.enter_context(options.open_upscaler(bundle, arguments))
         source = _open_source(arguments)
 

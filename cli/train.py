@@ -16,7 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-o", "--output", type=Path, required=True, help="the run's folder")
     parser.add_argument("--scale", type=int, help="default: the first that `irsr models` lists")
     parser.add_argument(
-        "--weights", help="fine-tune these: a file, or `default` or `enhance` for those shipped"
+        "--weights", help="fine-tune these: a file, or `default`, `enhance` or `faithful`"
     )
     parser.add_argument(
         "--set",
@@ -34,11 +34,19 @@ def configure(parser: argparse.ArgumentParser) -> None:
     recipe.add_argument("--learning-rate", type=float, help="the peak, before the cosine decay")
     recipe.add_argument("--optimiser", choices=["soap", "adam"])
     recipe.add_argument("--seed", type=int)
+    options.add_degradation(recipe)
+    recipe.add_argument(
+        "--bfloat16", action="store_true", default=None, help="quicker where the processor has it"
+    )
     recipe.add_argument("--generated", type=float, help="the fraction of generated patches")
     recipe.add_argument("--edges", type=float, help="the fraction that hold only perfect steps")
     recipe.add_argument("--zoomed", type=float, help="the fraction shrunk from a wider crop")
     recipe.add_argument("--grainy", type=float, help="the fraction given a fine grain")
-    recipe.add_argument("--noisy", type=float, help="the fraction given noise and stripes")
+    recipe.add_argument("--sharp", type=float, help="the fraction of cameras with no blur")
+    recipe.add_argument("--points", type=float, help="the fraction that see faint point targets")
+    recipe.add_argument(
+        "--noisy", type=float, help="the fraction of pooled frames given noise and stripes"
+    )
     recipe.add_argument("--control", type=float, metavar="ALPHA", help="the control term's weight")
     recipe.add_argument("--sharpen", type=float, help="in the control term's target, from 0 to 1")
     recipe.add_argument(
@@ -63,17 +71,15 @@ def run(arguments: argparse.Namespace) -> None:
 
     arguments.shares = dict(arguments.share) or None
     changes = options.given(arguments, *(field.name for field in fields(Recipe)))
-    scale, settings = arguments.scale, dict(arguments.set)
     if earlier := run_in(arguments.output, arguments.model):
         changes = {**earlier.training["recipe"], **changes}
-        scale, settings = scale or earlier.scale, {**earlier.settings, **settings}
     weights = train(
         arguments.model,
         arguments.data,
         arguments.output,
         Recipe.for_model(arguments.model, bool(arguments.weights), **changes),
-        scale=scale,
-        settings=settings,
+        scale=arguments.scale,
+        settings=dict(arguments.set),
         start=arguments.weights,
         device=arguments.device,
     )

@@ -31,11 +31,12 @@ def run(arguments: argparse.Namespace) -> int:
     from irsr.runtime.files import refuse_to_overwrite
     from irsr.runtime.progress import Bar
 
-    bundle = options.load_bundle(arguments.model)
+    bundle = options.load_bundle(arguments.model, arguments.scale)
     jobs = batch.plan(
         arguments.input, arguments.output, bundle.manifest.contract, arguments.preview
     )
-    refuse_to_overwrite(filter(None, [arguments.model]), (p for job in jobs for p in job.outputs))
+    model = options.bundle_file(arguments.model, arguments.scale)
+    refuse_to_overwrite([model], (path for job in jobs for path in job.outputs))
     failures = 0
     with options.open_upscaler(bundle, arguments) as upscaler:
         quiet = len(jobs) == 1 or None

@@ -5,13 +5,12 @@ from __future__ import annotations
 import argparse
 from contextlib import closing
 from dataclasses import asdict
-from pathlib import Path
 
 from irsr.cli import options
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("bundle", type=Path, nargs="?", help="default: the one that ships")
+    parser.add_argument("bundle", nargs="?", help="a file or a shipped name (default: enhance)")
     parser.add_argument(
         "--backend",
         choices=["onnx", "npu"],

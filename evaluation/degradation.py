@@ -2,9 +2,29 @@
 
 from __future__ import annotations
 
+import cv2
 import numpy as np
 
 from irsr.runtime.arrays import Frame, average_pool, exact_float
+from irsr.runtime.contract import Contract
+from irsr.runtime.errors import IrsrError
+from irsr.runtime.stages import keeps_block_means
+
+#: The two ways to make a model's input from a truth.
+CAMERA, POOL = "camera", "pool"
+# Measured on native frames of uncooled cameras. The noise is a share of the frame's span, and the
+# stripes are shares of the noise.
+_SOFTNESS, _NOISE = (0.4, 1.0), (0.002, 0.02)
+_COLUMN_STRIPES, _ROW_STRIPES = (0.1, 0.6), (0.0, 0.3)
+
+
+def chosen_degradation(contract: Contract, choice: str | None = None) -> str:
+    """`choice`, or else the one that a model is meant for."""
+    if choice not in (None, CAMERA, POOL):
+        raise IrsrError(f"the degradation must be {CAMERA} or {POOL}, not {choice!r}")
+    if contract.is_burst and choice == CAMERA:
+        raise IrsrError("the camera model is for single frames: a burst has its own noise")
+    return choice or (POOL if contract.is_burst or keeps_block_means(contract) else CAMERA)
 
 
 def degrade(frame: Frame, scale: int) -> tuple[Frame, Frame]:
@@ -13,6 +33,22 @@ def degrade(frame: Frame, scale: int) -> tuple[Frame, Frame]:
     truth = frame[:rows, :columns].astype(exact_float(frame))
     # Pooled in float64: OpenCV's float32 sums are off by a few thousandths of a count.
     return average_pool(truth.astype(np.float64), scale).astype(truth.dtype), truth
+
+
+def through_camera(frame: Frame, scale: int, rng: np.random.Generator) -> tuple[Frame, Frame]:
+    """As `degrade`, but as soft, noisy and striped as a typical camera's frames are."""
+    truth = degrade(frame, scale)[1]
+    level, missing = float(np.nanmean(truth, dtype=float)), np.isnan(truth)
+    # The truth has a lens's blur already. This much more makes it as wide in the larger pixels.
+    blur = rng.uniform(*_SOFTNESS) * np.sqrt(scale**2 - 1)
+    soft: Frame = cv2.GaussianBlur(np.where(missing, 0, truth - level).astype(float), (0, 0), blur)
+    if missing.any():  # which must not spread
+        soft /= np.where(missing, np.nan, cv2.GaussianBlur(1.0 - missing, (0, 0), blur))
+    low = average_pool(soft, scale) + level
+    noise = np.ptp(np.nanpercentile(truth, [1, 99])) * np.exp(rng.uniform(*np.log(_NOISE)))
+    for shape, strengths in ((low.shape[1], _COLUMN_STRIPES), ((len(low), 1), _ROW_STRIPES)):
+        low += rng.normal(0, noise * rng.uniform(*strengths), shape)
+    return (low + rng.normal(0, noise, low.shape)).astype(truth.dtype), truth
 
 
 def with_sensor_noise(

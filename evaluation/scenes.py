@@ -17,7 +17,7 @@ def clutter(rng: np.random.Generator, width: int, height: int, *, ideal: bool = 
     """
     fine_width, fine_height = width * SUPERSAMPLING, height * SUPERSAMPLING
     canvas = np.zeros((fine_height, fine_width), np.float32)
-    density = rng.uniform(0.3, 1.5) if ideal else _log_uniform(rng, 1, 10)
+    density = rng.uniform(0.3, 1.5) if ideal else log_uniform(rng, 1, 10)
     count = max(3, round(density * width * height / 1000))
     radii = SUPERSAMPLING * np.minimum(2.5 / rng.uniform(0.01, 1, count) ** 0.9, 120)
     lean = rng.choice([0, rng.normal(0, 4), rng.uniform(0, 90)])  # buildings share a direction
@@ -29,8 +29,8 @@ def clutter(rng: np.random.Generator, width: int, height: int, *, ideal: bool = 
     canvas *= 1 + 0.4 * texture(rng, fine_width, fine_height, 40 * SUPERSAMPLING)
     for grain in (2, 5, 14):
         grit = texture(rng, fine_width, fine_height, grain * SUPERSAMPLING)
-        canvas += _log_uniform(rng, 0.001, 0.02) * grain * grit
-    noise = _log_uniform(rng, 0.002, 0.05)
+        canvas += log_uniform(rng, 0.001, 0.02) * grain * grit
+    noise = log_uniform(rng, 0.002, 0.05)
     return photograph(canvas, rng, blur=rng.uniform(0.35, 1.2), noise=noise)
 
 
@@ -52,7 +52,7 @@ def texture(rng: np.random.Generator, width: int, height: int, grain: int) -> Fr
     return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
+def log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
     return float(np.exp(rng.uniform(np.log(low), np.log(high))))
 
 

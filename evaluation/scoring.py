@@ -1,7 +1,9 @@
-"""Scoring a model beside bicubic: pool each frame, enlarge it again, compare."""
+"""Scoring a model beside bicubic: degrade each frame, enlarge it again, compare."""
 
 from __future__ import annotations
 
+import os
+import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +13,7 @@ import cv2
 import numpy as np
 
 from irsr.evaluation.bursts import observe
+from irsr.evaluation.degradation import CAMERA, POOL, chosen_degradation, through_camera
 from irsr.evaluation.metrics import psnr, ssim
 from irsr.evaluation.proba_v import best_match, cpsnr, find_scenes, read_scene
 from irsr.evaluation.sources import find_sources, read_measurements
@@ -61,6 +64,8 @@ class Score:
 class Evaluation:
     #: PSNR, or for PROBA-V scenes cPSNR.
     metric: str
+    #: How the inputs were made from the frames.
+    degradation: str
     sources: dict[str, Score]
     overall: Score
     #: Files with a frame that is too small or has no contrast, so that no score is defined.
@@ -71,10 +76,16 @@ def bicubic(frame: Frame, scale: int) -> Frame:
     return resize(frame, scale, cv2.INTER_CUBIC)
 
 
-def score_frame(run: Run, contract: Contract, frame: Frame) -> Score | None:
+def score_frame(
+    run: Run, contract: Contract, frame: Frame, degradation: str = POOL, seed: int = 0
+) -> Score | None:
+    """None if the frame is too small or too flat. `seed` chooses the camera, if there is one."""
     if min(frame.shape) < _SMALLEST_SIDE or np.isnan(frame).all():
         return None
-    given, truth = observe(frame, contract)
+    if degradation == CAMERA:
+        given, truth = through_camera(frame, contract.scale, np.random.default_rng(seed))
+    else:
+        given, truth = observe(frame, contract)
     inner = np.s_[_BORDER:-_BORDER, _BORDER:-_BORDER]
     baseline = bicubic(given[0] if contract.is_burst else given, contract.scale)[inner]
     # Bicubic spreads missing data, and both methods must be judged on the same pixels.
@@ -119,7 +130,11 @@ def _score(
     )
 
 
-def evaluate(run: Run, contract: Contract, folder: Path) -> Evaluation:
+def evaluate(
+    run: Run, contract: Contract, folder: Path, degradation: str | None = None
+) -> Evaluation:
+    """Score every frame in a folder. Each gets a camera of its own, by its file's name."""
+    chosen = chosen_degradation(contract, degradation)
     scenes = find_scenes(folder) if contract.is_burst else []
 
     def scores_of(path: Path) -> Iterator[Score | None]:
@@ -127,7 +142,8 @@ def evaluate(run: Run, contract: Contract, folder: Path) -> Evaluation:
             yield score_scene(run, contract, path)
         else:
             frames = progress(read_measurements(path), "frame")
-            yield from (score_frame(run, contract, frame) for frame in frames)
+            for seed, frame in enumerate(frames, zlib.crc32(os.fsencode(path.stem))):
+                yield score_frame(run, contract, frame, chosen, seed)
 
     items = [(scene.parent.name, scene) for scene in scenes] or [
         (name, path) for name, paths in find_sources(folder).items() for path in paths
@@ -147,4 +163,4 @@ def evaluate(run: Run, contract: Contract, folder: Path) -> Evaluation:
         )
     overall = Score.combine([score for group in scores.values() for score in group])
     by_source = {name: Score.combine(group) for name, group in scores.items()}
-    return Evaluation("cPSNR" if scenes else "PSNR", by_source, overall, skipped)
+    return Evaluation("cPSNR" if scenes else "PSNR", chosen, by_source, overall, skipped)

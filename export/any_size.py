@@ -10,6 +10,7 @@ import onnx
 
 from irsr.export.graph import Graph
 from irsr.export.samples import scene_mosaic
+from irsr.export.source import Source
 from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.bundle import ANY_SIZE_ENTRY
 from irsr.runtime.contract import Contract, Size
@@ -20,8 +21,11 @@ _MOST_DIFFERENCE = 2e-3  # as the self-test measures it: about what FP16 changes
 _NARROWEST_TRIAL = 128  # pixels, so that it holds some of a scene
 
 
-def any_size_entries(graph: Graph, contract: Contract, tile: Size) -> dict[str, bytes]:
-    """Empty if the copy would give other results than the NPU's padding and tiles do."""
+def any_size_entries(source: Source, contract: Contract) -> dict[str, bytes]:
+    """The model's own such graph, or else a copy, unless that would give other results."""
+    if source.any_size:
+        return {ANY_SIZE_ENTRY: source.any_size}
+    graph, tile = source.graph, source.padded_size
     static, opened, grid = graph.serialised(), _opened(graph), contract.grid
     # Wider than a tile and not as tall. An odd number of grid steps is what breaks a hidden stride.
     sides = max(tile.width + grid, _NARROWEST_TRIAL), tile.height // 3

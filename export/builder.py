@@ -131,7 +131,7 @@ def _compile(
     entries = {
         ONNX_ENTRY: graph.serialised(),
         RKNN_ENTRY: compiled.rknn,
-        **any_size_entries(graph, contract, tile),
+        **any_size_entries(source, contract),
         **_self_test(source, inputs[0]),
         **calibration_entries(calibration),
     }

@@ -32,11 +32,14 @@ def registered_source(
             f"or use {instead}"
         )
     network = load_network(name, scale, weights, **changes)
-    graph = Graph(to_onnx(network, network.contract.padded(size)))
-    return Source(name, graph, network.contract, size, TorchBackend(network), "torch")
+    padded, any_size = network.contract.padded(size), None
+    if network.exports_any_size:
+        any_size = to_onnx(network, padded, any_size=True).SerializeToString()
+    graph = Graph(to_onnx(network, padded))
+    return Source(name, graph, network.contract, size, TorchBackend(network), "torch", any_size)
 
 
-def to_onnx(network: Network, padded_size: Size) -> onnx.ModelProto:
+def to_onnx(network: Network, padded_size: Size, any_size: bool = False) -> onnx.ModelProto:
     """The deployed form as torch exports it, before any pass."""
     buffer = io.BytesIO()
     # With gradients on, the trace would keep every feature map.
@@ -50,5 +53,6 @@ def to_onnx(network: Network, padded_size: Size) -> onnx.ModelProto:
             opset_version=_OPSET,
             input_names=["input"],
             output_names=network.output_names,
+            dynamic_axes={"input": {2: "rows", 3: "columns"}} if any_size else None,
         )
     return onnx.load_from_string(buffer.getvalue())

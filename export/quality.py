@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
+from irsr.evaluation.degradation import CAMERA, POOL
 from irsr.evaluation.scoring import score_frame
 from irsr.export.errors import BuildError
 from irsr.export.samples import Samples
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import Manifest
+from irsr.runtime.stages import is_enhance
 from irsr.runtime.upscaler import upscale_planes
 
 DEFAULT_MAX_LOSS_DB = 1.0
@@ -35,10 +37,13 @@ def measure_quality(
     frames = [frame[:rows, :columns] for frame in samples.scored]
     if contract.is_burst and not contract.any_frames:  # each run takes the simulator a minute
         frames = frames[:1]
+    degradation = CAMERA if is_enhance(contract) else POOL  # noise would hide others' rounding
 
     def gain(backend: Backend) -> float:
         run = partial(upscale_planes, contract=contract, tile=tile, backend=backend)
-        scores = list(filter(None, (score_frame(run, contract, each) for each in frames)))
+        numbered = enumerate(frames)
+        every = (score_frame(run, contract, each, degradation, seed) for seed, each in numbered)
+        scores = list(filter(None, every))
         if not scores:
             raise BuildError("the calibration frames are too small or too flat to be scored")
         return fmean(score.gain_db for score in scores)

@@ -22,6 +22,8 @@ class Source:
     #: Runs the model as its author gave it, and what to call that in a report.
     reference: Backend
     reference_name: str
+    #: The graph with its height and width left open, if the model gives one itself.
+    any_size: bytes | None = None
 
     @property
     def padded_size(self) -> Size:

@@ -13,6 +13,7 @@ from torch import nn
 from irsr.runtime.arrays import Frame, Tensor
 from irsr.runtime.contract import Contract, Size
 from irsr.runtime.stages import host_stages
+from irsr.runtime.stages.restoration import Dials
 from irsr.runtime.upscaler import upscale_planes
 
 _LARGEST_TILE, _LARGEST_BURST_TILE = Size(1280, 1024), Size(320, 256)  # these bound torch's memory
@@ -25,6 +26,8 @@ class Network(nn.Module):
     output_names: Sequence[str] = ("output",)
     #: The most that torch is given at once, if it is less than memory allows.
     largest_tile: Size | None = None
+    #: Whether it is exported a second time for onnxruntime, since its layers depend on the size.
+    exports_any_size = False
 
     def deployed(self) -> Network:
         """A copy for export, in which each block with a `folded` form is replaced by it."""
@@ -32,11 +35,12 @@ class Network(nn.Module):
         _fold_children(network)
         return network
 
-    def planes(self, frame: Frame) -> list[Frame]:
+    def planes(self, frame: Frame, dials: Dials | None = None) -> list[Frame]:
         """What a bundle built for this frame's size would return, computed by torch."""
         largest = _LARGEST_TILE if not self.contract.is_burst else _LARGEST_BURST_TILE
         size = Size(*map(min, frame.shape[::-1], self.largest_tile or largest))
-        return upscale_planes(frame, self.contract, self.contract.padded(size), TorchBackend(self))
+        tile = self.contract.padded(size)
+        return upscale_planes(frame, self.contract, tile, TorchBackend(self), dials)
 
     def blank_inputs(self, size: Size) -> tuple[torch.Tensor, ...]:
         shape = (self.contract.frames,) * self.contract.is_burst + (size.height, size.width)

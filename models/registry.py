@@ -11,6 +11,7 @@ from typing import Any
 
 from irsr.models.eirsr import network as eirsr
 from irsr.models.eirsr_t_opt import EirsrTOpt
+from irsr.models.eirsr_t_opt_v1 import EirsrTOptV1
 from irsr.models.network import Network
 from irsr.models.peers import Abpn, EcbsrM4C16, QuickSrNetSmall
 from irsr.models.piunet import network as piunet
@@ -21,8 +22,8 @@ from irsr.runtime.errors import IrsrError
 _SHIPPED = Path(__file__).parent / "shipped"
 _ANY_SCALE = (2, 3, 4)
 DEFAULT_WEIGHTS = "default"
-#: What `--weights` takes in place of a file, and what each adds to its file's name.
-SHIPPED_NAMES = {DEFAULT_WEIGHTS: "", "enhance": "-enhance"}
+#: What `--weights` takes in place of a file.
+SHIPPED_NAMES = (DEFAULT_WEIGHTS, "enhance", "faithful")
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,10 @@ class Model:
     tile: Size | None = None
     #: What goes wrong past that size, and the model to use instead.
     past_tile: tuple[str, str] = ("", "")
+    #: The shipped weights that `default` stands for, if they have a name of their own.
+    default_weights: str = DEFAULT_WEIGHTS
+    #: The networks of earlier releases, by the setting `design` that stored weights get.
+    earlier_designs: dict[int, Callable[..., Network]] = field(default_factory=dict)
 
     def checked_scale(self, scale: int | None) -> int:
         if scale not in (None, *self.scales):
@@ -47,18 +52,23 @@ class Model:
         return scale or self.scales[0]
 
     def create(self, scale: int | None = None, **settings: Any) -> Network:
-        known = list(inspect.signature(self.constructor).parameters)[1:]
+        constructor = self.constructor
+        if settings.get("design") in self.earlier_designs:
+            constructor = self.earlier_designs[settings.pop("design")]
+        known = list(inspect.signature(constructor).parameters)[1:]
         if unknown := set(settings) - set(known):
             raise IrsrError(f"{self.name} has no setting named {min(unknown)!r}")
         try:
-            return self.constructor(self.checked_scale(scale), **settings)
+            return constructor(self.checked_scale(scale), **settings)
         except TypeError as error:  # a fraction where a count belongs
             raise IrsrError(f"{self.name} cannot be made with {settings}") from error
 
     def shipped_weights(self, scale: int) -> dict[str, Path]:
+        endings = {name: f"-{name}" for name in SHIPPED_NAMES}
+        endings[DEFAULT_WEIGHTS] = endings[self.default_weights] = ""
         files = {
             name: _SHIPPED / f"{self.name}-x{scale}{ending}.safetensors"
-            for name, ending in SHIPPED_NAMES.items()
+            for name, ending in endings.items()
         }
         return {name: path for name, path in files.items() if path.exists()}
 
@@ -92,7 +102,15 @@ def _piunet(name: str, summary: str, variant: piunet.Variant, scales: tuple[int,
 MODELS = {
     model.name: model
     for model in [
-        Model("eirsr-t-opt", "EIRSR's three blocks, shaped for the NPU", EirsrTOpt, _ANY_SCALE),
+        Model(
+            "eirsr-t-opt",
+            "EIRSR's three blocks, shaped for the NPU",
+            EirsrTOpt,
+            _ANY_SCALE,
+            {"generated": 0.15, "edges": 0.01, "zoomed": 0.2},
+            default_weights="enhance",
+            earlier_designs={1: EirsrTOptV1},
+        ),
         _eirsr("eirsr", "EIRSR as published", eirsr.FULL),
         _eirsr("eirsr-t", "A smaller EIRSR", eirsr.TINY),
         Model("piunet-opt", "Bursts of any length at video rate", PiunetOpt, recipe={"edges": 0.0}),

@@ -17,7 +17,7 @@ from irsr.models.registry import DEFAULT_WEIGHTS, MODELS, SHIPPED_NAMES, find_mo
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.files import write_atomically
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 #: A checkpoint is a weights file that also holds tensors under this prefix.
 TRAINING_PREFIX = "training/"
 #: In a run's folder.
@@ -53,7 +53,9 @@ class Weights:
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             if (version := header.pop("format_version")) > FORMAT_VERSION:
                 raise IrsrError(f"{path} has format version {version}: upgrade irsr to use it")
-            return cls(tensors=tensors, **(_from_version_1(header) if version == 1 else header))
+            for migrate in _MIGRATIONS[version - 1 :]:
+                migrate(header)
+            return cls(tensors=tensors, **header)
         except FileNotFoundError:
             raise IrsrError(f"{path} is missing") from None
         except (safetensors.SafetensorError, OSError, KeyError, TypeError, ValueError) as error:
@@ -81,29 +83,47 @@ class Weights:
         return network.eval()
 
 
-def _from_version_1(header: dict[str, Any]) -> dict[str, Any]:
+def _from_version_1(header: dict[str, Any]) -> None:
     """Spell out the choices that version 1 did not offer."""
     if header["model"] == "piunet-opt":
         header["settings"]["stages"] = 1
     if "recipe" in header["training"]:
         header["training"]["recipe"].update(optimiser="adam", edges=0.0)
-    return header
 
 
-def find_weights(name: str, scale: int | None, weights: Path | str | None) -> Path:
-    """`weights` is a file, a run's folder, or the name of shipped ones."""
+def _from_version_2(header: dict[str, Any]) -> None:
+    """Until version 3 all training was on pooled frames, and eirsr-t-opt had its first design."""
+    if header["model"] == "eirsr-t-opt":
+        header["settings"]["design"] = 1
+    run = header["training"]
+    while run and "recipe" in run:  # and the runs that it was fine-tuned from
+        run["recipe"]["degradation"] = "pool"
+        run = run.get("start")
+
+
+_MIGRATIONS = [_from_version_1, _from_version_2]
+
+
+def find_weights(
+    name: str, scale: int | None, weights: Path | str | None, *, any_scale: bool = False
+) -> Path:
+    """`weights` is a file, a run's folder, or the name of shipped ones.
+
+    With `any_scale`, shipped weights of another scale will do, as they do for a fine-tune.
+    """
     model, wanted = find_model(name), str(weights or DEFAULT_WEIGHTS)
     if wanted not in SHIPPED_NAMES:
         return _weights_in(Path(wanted))
     scale = model.checked_scale(scale)
-    shipped = model.shipped_weights(scale)
-    if wanted not in shipped:
-        kind = f"x{scale}" if wanted == DEFAULT_WEIGHTS else f"x{scale} {wanted}"
-        raise IrsrError(
-            f"no {kind} weights ship for {name}: make some with `irsr train`, "
-            "and give them as --weights"
-        )
-    return shipped[wanted]
+    for each in (scale, *model.scales * any_scale):
+        if path := model.shipped_weights(each).get(wanted):
+            return path
+    kind = f"x{scale}" if wanted == DEFAULT_WEIGHTS else f"x{scale} {wanted}"
+    from_scratch = "leave out --weights to train from scratch"
+    remedy = (
+        from_scratch if any_scale else "make some with `irsr train`, and give them as --weights"
+    )
+    raise IrsrError(f"no {kind} weights ship for {name}: {remedy}")
 
 
 def load_network(
@@ -117,11 +137,12 @@ def load_network(
     return loaded.network(**changes)
 
 
-def named_network(source: Path) -> Network:
+def named_network(source: Path, scale: int | None = None) -> Network:
     """From a weights file, a run's folder, or the name of a model that ships with weights."""
     if str(source) in MODELS and not _weights_in(source).is_file():
-        return load_network(str(source))
-    return Weights.load(_weights_in(source)).network()
+        return load_network(str(source), scale)
+    path = _weights_in(source)
+    return load_network(Weights.load(path).model, scale, path.absolute())
 
 
 def _weights_in(path: Path) -> Path:

@@ -13,6 +13,13 @@ from numpy.typing import NDArray
 Frame = NDArray[Any]
 #: Batch x channels x rows x columns: what a graph takes and returns.
 Tensor = NDArray[Any]
+#: The types that float32 holds exactly, and that OpenCV rounds and saturates in one pass.
+OPENCV_DEPTHS = {
+    "uint8": cv2.CV_8U,
+    "uint16": cv2.CV_16U,
+    "int16": cv2.CV_16S,
+    "float32": cv2.CV_32F,
+}
 
 
 def pack(plane: Frame, block: int) -> Tensor:

@@ -12,14 +12,17 @@ from irsr.runtime.arrays import Frame, Tensor
 from irsr.runtime.backends import BackendChoice, open_backend
 from irsr.runtime.backends.npu import CORES
 from irsr.runtime.backends.protocol import Backend
-from irsr.runtime.bundle import DEFAULT_BUNDLE, Bundle
+from irsr.runtime.bundle import Bundle
 from irsr.runtime.contract import Contract, Size
 from irsr.runtime.errors import FrameError
 from irsr.runtime.limits import as_burst, as_frame
 from irsr.runtime.no_data import fill_no_data, find_no_data, restore_no_data
 from irsr.runtime.pipeline import newest_first, ordered_map
 from irsr.runtime.progress import progress
+from irsr.runtime.shipped import DEFAULT_NAME, choose_bundle
 from irsr.runtime.stages import host_stages
+from irsr.runtime.stages.protocol import Measured
+from irsr.runtime.stages.restoration import Dials
 from irsr.runtime.tiling import Tiling, fitted_tile
 
 
@@ -34,13 +37,21 @@ class Upscaler:
 
     def __init__(
         self,
-        bundle: Bundle | str | Path = DEFAULT_BUNDLE,
+        bundle: Bundle | str | Path = DEFAULT_NAME,
         backend: BackendChoice = "auto",
         cores: int = CORES,
+        *,
+        scale: int | None = None,
+        sharpen: float = 1,
+        denoise: float = 1,
     ) -> None:
-        self.bundle = bundle if isinstance(bundle, Bundle) else Bundle.load(bundle)
+        """`bundle` is a file, or a shipped one's name: "enhance", "faithful" or "piunet-opt".
+
+        `scale` chooses among the shipped ones. `sharpen` and `denoise` go from 0 (off) to 2.
+        """
+        self.bundle, self.dials = choose_bundle(bundle, scale), Dials(sharpen, denoise)
         self.contract = self.bundle.manifest.contract
-        host_stages(self.contract)  # unknown stages are refused before a device is opened
+        host_stages(self.contract, self.dials)  # refused, if need be, before a device is opened
         self.backend = open_backend(self.bundle, backend, cores)
 
     def __call__(self, frame: Frame) -> Frame:
@@ -65,7 +76,8 @@ class Upscaler:
 
     def planes(self, frame: Frame | Sequence[Frame]) -> list[Frame]:
         """The image, and from a burst model its uncertainty."""
-        return upscale_planes(frame, self.contract, self.bundle.manifest.padded_size, self.backend)
+        tile = self.bundle.manifest.padded_size
+        return upscale_planes(frame, self.contract, tile, self.backend, self.dials)
 
     @property
     def frames_in_flight(self) -> int:
@@ -86,7 +98,11 @@ def upscale(frame: Frame, contract: Contract, tile: Size, backend: Backend) -> F
 
 
 def upscale_planes(
-    given: Frame | Sequence[Frame], contract: Contract, tile: Size, backend: Backend
+    given: Frame | Sequence[Frame],
+    contract: Contract,
+    tile: Size,
+    backend: Backend,
+    dials: Dials | None = None,
 ) -> list[Frame]:
     """The path of a frame or a burst through a graph that covers `tile`."""
     frames = as_burst(given, contract) if contract.is_burst else [as_frame(given)]
@@ -94,9 +110,12 @@ def upscale_planes(
     masks = [find_no_data(frame) for frame in frames]
     filled = [f if mask is None else fill_no_data(f, mask) for f, mask in zip(frames, masks)]
 
-    size, stages = Size(width, height), host_stages(contract)
+    size, stages = Size(width, height), host_stages(contract, dials)
     tiling = Tiling(size, fitted_tile(size, tile, contract) if backend.any_size else tile, contract)
-    prepared = stages.prepare(tiling.pad(np.stack(filled) if contract.is_burst else filled[0]))
+    padded = tiling.pad(np.stack(filled) if contract.is_burst else filled[0])
+    prepared = stages.prepare(
+        padded, Measured(size, None if masks[0] is None else tiling.pad(masks[0]))
+    )
     results: Iterable[list[Tensor]] = ordered_map(
         lambda index: backend.run(tiling.cut(prepared.inputs, index)),
         range(len(tiling)),

@@ -20,12 +20,15 @@ from irsr.training.recipe import Recipe
 _ZOOM_RANGE, _GRAIN_RANGE = (1.2, 2.4), (0.01, 0.1)  # the grain, of the crop's deviation
 _IDEAL_FRACTION = 0.25  # of the generated crops
 _GENERATED_SCENES = 2000  # of each kind
-_ATTEMPTS = 1000
+_ATTEMPTS, _FULL_SIZE_ATTEMPTS = 1000, 5  # missing data may leave room only for a small crop
 
 
 class Crops:
-    def __init__(self, folder: Path, recipe: Recipe, side: int, scale: int) -> None:
-        self._recipe, self._side, self._scale = recipe, side, scale
+    def __init__(
+        self, folder: Path, recipe: Recipe, side: int, scale: int, least: int | None = None
+    ) -> None:
+        """Crops are `side` pixels square, or as few as `least` where a frame allows no more."""
+        self._recipe, self._side, self._scale, self._least = recipe, side, scale, least or side
         sources = find_sources(folder)
         if unknown := set(recipe.shares) - set(sources):
             raise IrsrError(f"{folder} has no source {min(unknown)!r}, only {', '.join(sources)}")
@@ -40,8 +43,9 @@ class Crops:
         return {name: summarise(frames) for name, frames in self._frames.items()}
 
     def draw(self, rng: np.random.Generator) -> Frame:
-        for _ in range(_ATTEMPTS):
-            truth = _turned(self._any_crop(rng), rng)
+        for attempt in range(_ATTEMPTS):
+            side = self._side if attempt < _FULL_SIZE_ATTEMPTS else self._least
+            truth = _turned(self._any_crop(side, rng), rng)
             # False for missing data too. A crop that pools to a flat frame teaches nothing.
             if np.ptp(average_pool(truth, self._scale)) > 0:
                 return self._with_grain(truth, rng)
@@ -57,9 +61,9 @@ class Crops:
         frames = []
         for path in Bar(paths, f"reading {name}", unit="file"):
             for frame in read_measurements(path):
-                if min(frame.shape) < self._side:
+                if min(frame.shape) < self._least:
                     raise FrameError(
-                        f"{path} is smaller than the {self._side} pixels a side "
+                        f"{path} is smaller than the {self._least} pixels a side "
                         "that a patch is cut from: choose a smaller --patch"
                     )
                 frames.append(frame)
@@ -70,19 +74,21 @@ class Crops:
         side = max(self._side, 2 * self._recipe.patch * self._scale)
         return clutter(rng, side, side, ideal=ideal)
 
-    def _any_crop(self, rng: np.random.Generator) -> Frame:
+    def _any_crop(self, side: int, rng: np.random.Generator) -> Frame:
         if self._recipe.edges and rng.random() < self._recipe.edges:
-            return straight_edges(rng, self._side, self._scale)
+            return straight_edges(rng, side, self._scale)
         if rng.random() < self._recipe.generated:
             # A short run would spend its time making scenes that it sees once.
             index = int(rng.integers(min(_GENERATED_SCENES, self._recipe.steps // 5 + 20)))
-            return _crop(self._scene(index, rng.random() < _IDEAL_FRACTION), self._side, rng)
+            return _crop(self._scene(index, rng.random() < _IDEAL_FRACTION), side, rng)
         frames = list(self._frames.values())[rng.choice(len(self._chances), p=self._chances)]
         frame = frames[rng.integers(len(frames))]
+        if min(frame.shape) < side:
+            side = self._least
         # Shrinking a wider crop imitates a sharper lens, and averages JPEG's artefacts away.
         zoom = rng.uniform(*_ZOOM_RANGE) if rng.random() < self._recipe.zoomed else 1
-        crop = _crop(frame, min(round(zoom * self._side), *frame.shape), rng)
-        return cv2.resize(crop, (self._side, self._side), interpolation=cv2.INTER_AREA)
+        crop = _crop(frame, min(round(zoom * side), *frame.shape), rng)
+        return cv2.resize(crop, (side, side), interpolation=cv2.INTER_AREA)
 
 
 def summarise(frames: Sequence[Frame]) -> dict[str, int]:

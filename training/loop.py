@@ -14,13 +14,14 @@ import torch
 from torch.optim.adam import Adam
 from torch.optim.optimizer import Optimizer
 
+from irsr.evaluation.degradation import chosen_degradation
 from irsr.models.network import Network
-from irsr.models.registry import find_model
+from irsr.models.registry import SHIPPED_NAMES, find_model
 from irsr.models.weights import CHECKPOINT, WEIGHTS, Weights, find_weights
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.files import refuse_to_overwrite
 from irsr.runtime.progress import Bar
-from irsr.training.checkpoint import resume, save_checkpoint, snapshot
+from irsr.training.checkpoint import resume, run_in, save_checkpoint, snapshot
 from irsr.training.loss import loss_for
 from irsr.training.patches import Patches
 from irsr.training.recipe import Recipe
@@ -49,13 +50,16 @@ def train(
 ) -> Path:
     """Train `model`, or go on with the run in `folder`. Returns the weights file.
 
-    `start` names weights to fine-tune, which also give the scale and settings that are left out.
+    `start` names weights to fine-tune. They, or the run in `folder`, give what is left out.
     """
     checkpoint, weights = folder / CHECKPOINT, folder / WEIGHTS
     with join_team(device) as team:
-        recipe, scale, settings = team.from_leader((recipe, scale, settings or {}))
+        stopped = run_in(folder, model) if team.leads else None
+        recipe, scale, settings, stopped = team.from_leader((recipe, scale, settings, stopped))
         torch.manual_seed(recipe.seed)
-        network, run = _beginning(model, scale, settings, start, folder)
+        network, run = _beginning(model, scale, settings or {}, start, stopped, folder)
+        degradation = chosen_degradation(network.contract, recipe.degradation)
+        recipe = replace(recipe, degradation=degradation)
         network.to(team.device).train()
         optimiser = _OPTIMISERS[recipe.optimiser](network.parameters())
         patches = Patches(data, network.contract, recipe, team.rank, team.size)
@@ -80,13 +84,24 @@ def train(
 
 
 def _beginning(
-    model: str, scale: int | None, settings: dict[str, Any], start: Path | str | None, folder: Path
+    model: str,
+    scale: int | None,
+    settings: dict[str, Any],
+    start: Path | str | None,
+    stopped: Weights | None,
+    folder: Path,
 ) -> tuple[Network, Weights]:
     """The network before its first step, and a description of the run so far."""
+    origin = {}
+    if stopped:
+        scale, settings = scale or stopped.scale, {**stopped.settings, **settings}
+        # The weights that ship under a name change between releases, and the run stays the same.
+        if "start" in stopped.training and (start is None or str(start) in SHIPPED_NAMES):
+            origin, start = {"start": stopped.training["start"]}, None
     if start is None:
         network = find_model(model).create(scale, **settings)
-        return network, Weights(model, network.contract.scale, {}, {}, settings)
-    path = find_weights(model, scale, start)
+        return network, Weights(model, network.contract.scale, {}, origin, settings)
+    path = find_weights(model, scale, start, any_scale=True)
     refuse_to_overwrite([path], [folder / CHECKPOINT, folder / WEIGHTS])
     earlier = Weights.load(path, expected=model)
     run = replace(
@@ -118,12 +133,14 @@ def _step(
     network: Network, optimiser: Optimizer, patches: Patches, recipe: Recipe, team: Team, step: int
 ) -> float:
     team.follow_leader(network)
-    inputs, *wanted = (
-        torch.from_numpy(array).to(team.device, memory_format=torch.channels_last)
-        for array in patches.batch(step)
-    )
-    loss_of = loss_for(network.contract, recipe.control)
-    loss = loss_of(network.outputs(inputs), wanted, step / recipe.steps)
+    batch = {
+        name: torch.from_numpy(array).to(team.device, memory_format=torch.channels_last)
+        for name, array in patches.batch(step).items()
+    }
+    with torch.autocast(team.device.type, torch.bfloat16, enabled=recipe.bfloat16):
+        outputs = network.outputs(batch["input"])
+    loss_of = loss_for(network.contract, recipe)
+    loss = loss_of([each.float() for each in outputs], batch, step / recipe.steps)
     optimiser.zero_grad()
     loss.backward()
     team.average_gradients(network)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -9,37 +10,77 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from irsr.evaluation.degradation import CAMERA
 from irsr.runtime.contract import Contract
 from irsr.runtime.stages.fused_samples import INTERVAL_DEVIATIONS, INTERVAL_SHARE, LOG_SPREAD_GAIN
+from irsr.runtime.stages.restoration import PACKING
+from irsr.training.recipe import Recipe
 
-#: Takes the outputs, the example's target, weight and extra, and how much of the run is done.
-Loss = Callable[[list[Tensor], list[Tensor], float], Tensor]
+#: The fields of an `Example`, by name.
+Batch = dict[str, Tensor]
+#: Takes the outputs, the batch, and how much of the run is done.
+Loss = Callable[[list[Tensor], Batch, float], Tensor]
 
 _REACH = 3  # the shift search goes this many pixels each way
 _L1_SHARE = 0.25  # of a run, before the likelihood takes over
 _INTERVAL_WEIGHT = 0.1
 _CONTROL_STAGES = 5
+_BIAS_WEIGHT = 10  # a shift of the whole patch hardly shows in its RMS error, but it is a reading
+_CLIPPED_GRADIENT = 0.1  # with none, a pixel that is wrongly past its limit would stay there
 
 
-def relative_l1(outputs: list[Tensor], wanted: list[Tensor], progress: float) -> Tensor:
+def relative_l1(outputs: list[Tensor], batch: Batch, progress: float) -> Tensor:
     """The mean absolute error, where each patch counts as much as any other."""
-    target, weight = wanted[:2]
-    return (weight * (outputs[0] - target)).abs().mean()
+    return (batch["weight"] * (outputs[0] - batch["target"])).abs().mean()
+
+
+def relative_rms(outputs: list[Tensor], batch: Batch, progress: float) -> Tensor:
+    """The mean over patches of the RMS error, as a fraction of plain interpolation's."""
+    errors = batch["weight"] * (outputs[0] - batch["target"])
+    squares = errors.square().mean((1, 2, 3)) + _BIAS_WEIGHT * errors.mean((1, 2, 3)).square()
+    return (squares + 1e-3).sqrt().mean()
+
+
+def within_range(outputs: list[Tensor], batch: Batch, progress: float) -> Tensor:
+    """The same, of what the `enhance` stages let through."""
+    return relative_rms([_clipped(outputs[0], *batch["extra"].chunk(2, dim=1))], batch, progress)
+
+
+def centred_within_range(outputs: list[Tensor], batch: Batch, progress: float) -> Tensor:
+    """The same, of what the `faithful` stages let through. It follows `centred_detail`."""
+    (output,), (low, high, source) = outputs, batch["extra"].chunk(3, dim=1)
+    side = math.isqrt(output.shape[1])
+    lines = torch.arange(side, device=output.device) * PACKING // side
+    blocks = (PACKING * lines[:, None] + lines).flatten()
+    averaging = (blocks[:, None] == blocks).float()[..., None, None] * (PACKING / side) ** 2
+
+    detail = output - source
+    detail = _clipped(detail - functional.conv2d(detail, averaging), low - source, high - source)
+    drift = functional.conv2d(detail, averaging)
+    limit = torch.where(drift > 0, low, high) - source
+    # Differentiating the share would divide by almost nothing wherever a block is nearly flat.
+    shares = ((detail - limit) / (drift - limit)).nan_to_num(1).clamp(0, side**2).detach()
+    return relative_rms([source + detail - shares * drift], batch, progress)
+
+
+def _clipped(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    clipped = values.clamp(low, high)
+    excess = values - clipped
+    return clipped + _CLIPPED_GRADIENT * (excess - excess.detach())
 
 
 def controlled(
-    outputs: list[Tensor], wanted: list[Tensor], progress: float, first_alpha: float
+    outputs: list[Tensor], batch: Batch, progress: float, loss: Loss, first_alpha: float
 ) -> Tensor:
-    """EIRSR's: adds a control term, the same error against a cleaned-up truth."""
-    _, weight, cleaned = wanted
+    """EIRSR's: adds a control term, the same `loss` against a cleaned-up truth."""
     alpha = first_alpha * 0.5 ** int(_CONTROL_STAGES * progress)
-    control = relative_l1(outputs, [cleaned, weight], progress)
-    return relative_l1(outputs, wanted, progress) + alpha * control
+    control = loss(outputs, {**batch, "target": batch["cleaned"]}, progress)
+    return loss(outputs, batch, progress) + alpha * control
 
 
-def l1_and_interval(outputs: list[Tensor], wanted: list[Tensor], progress: float) -> Tensor:
+def l1_and_interval(outputs: list[Tensor], batch: Batch, progress: float) -> Tensor:
     """Adds a quantile loss, which is least when the 90% interval holds 90% of the errors."""
-    target, _, activity = wanted
+    target, activity = batch["target"], batch["extra"]
     detail, log_spread = outputs[0].split([target.shape[1], activity.shape[1]], dim=1)
     packing, block = (round(each.shape[1] ** 0.5) for each in (activity, target))
     half_width = (INTERVAL_DEVIATIONS * activity).log() + LOG_SPREAD_GAIN * log_spread
@@ -48,12 +89,13 @@ def l1_and_interval(outputs: list[Tensor], wanted: list[Tensor], progress: float
     excess = (error + 1e-4).log() - functional.interpolate(half_width, error.shape[2:])
     # In a region with no activity at all the excess is huge, and says nothing.
     pinball = torch.maximum(INTERVAL_SHARE * excess, (INTERVAL_SHARE - 1) * excess).clamp(max=5)
-    return relative_l1([detail], wanted, progress) + _INTERVAL_WEIGHT * pinball.mean()
+    return relative_l1([detail], batch, progress) + _INTERVAL_WEIGHT * pinball.mean()
 
 
-def registered(outputs: list[Tensor], wanted: list[Tensor], progress: float) -> Tensor:
+def registered(outputs: list[Tensor], batch: Batch, progress: float) -> Tensor:
     """PIUnet's: L1 at first, then the Laplace likelihood, both at the best shift and brightness."""
-    (packed, log_scale), (target, clear, base) = outputs, wanted
+    packed, log_scale = outputs
+    target, clear, base = batch["target"], batch["weight"], batch["extra"]
     image = base + functional.pixel_shuffle(packed, base.shape[-1] // packed.shape[-1])
     return shift_searched(image, target, clear, log_scale if progress >= _L1_SHARE else None)
 
@@ -75,10 +117,15 @@ def shift_searched(image: Tensor, truth: Tensor, clear: Tensor, log_scale: Tenso
     return mean(losses).flatten(1).amin(1).mean()
 
 
-_BURST_LOSSES: dict[str, Loss] = {"fused-samples": l1_and_interval, "frame-stack": registered}
+_BY_STAGES: dict[str, Loss] = {
+    "enhance": within_range,
+    "faithful": centred_within_range,
+    "fused-samples": l1_and_interval,
+    "frame-stack": registered,
+}
 
 
-def loss_for(contract: Contract, control: float) -> Loss:
-    if contract.is_burst:
-        return _BURST_LOSSES[contract.stages.name]
-    return partial(controlled, first_alpha=control) if control else relative_l1
+def loss_for(contract: Contract, recipe: Recipe) -> Loss:
+    plain = relative_rms if recipe.degradation == CAMERA else relative_l1
+    loss = _BY_STAGES.get(contract.stages.name, plain)
+    return partial(controlled, loss=loss, first_alpha=recipe.control) if recipe.control else loss

@@ -9,7 +9,7 @@ import numpy as np
 
 from irsr.evaluation.bursts import span
 from irsr.evaluation.clean_up import guided_filter, sharpened
-from irsr.evaluation.degradation import with_sensor_noise
+from irsr.evaluation.degradation import CAMERA, with_sensor_noise
 from irsr.evaluation.proba_v import find_scenes, read_scene
 from irsr.runtime.arrays import Frame, Tensor, average_pool
 from irsr.runtime.contract import Contract
@@ -17,12 +17,13 @@ from irsr.runtime.errors import IrsrError
 from irsr.runtime.progress import progress
 from irsr.runtime.stages import host_stages
 from irsr.runtime.stages.protocol import Example
+from irsr.training.cameras import photographed
 from irsr.training.crops import Crops, summarise
 from irsr.training.recipe import Recipe
 from irsr.training.synthetic_bursts import troubled_burst
 
-_SMALLEST_BURST = 64  # pixels a side, for the flow
-_BURSTS_IN_HAND = 256
+_SMALLEST_VIEW = 64  # pixels a side, for the flow
+_VIEWS_IN_HAND, _PATCHES_A_VIEW = 256, 4
 # Both as fractions of a patch's span, which is well under its frame's.
 _NOISE_RANGE, _FLATTENED = (0.004, 0.12), 0.01
 
@@ -36,20 +37,26 @@ class Patches:
             raise IrsrError(f"--batch must be a multiple of the {processes} processes")
         if contract.is_burst and (recipe.noisy or recipe.control):
             raise IrsrError("--noisy and --control are for single-frame models")
+        if recipe.noisy and recipe.degradation == CAMERA:
+            raise IrsrError("the camera model has its own noise: --noisy needs --degradation pool")
         self._share, self._stream = recipe.batch // processes, [3, rank] if rank else []
         if recipe.patch % contract.grid:
             raise IrsrError(f"this model needs a patch size that is a multiple of {contract.grid}")
         self._recipe, self._contract, self._stages = recipe, contract, host_stages(contract)
-        # Preparing a burst costs as much as a step, so each is larger than a patch, and is reused.
-        self._side = max(2 * recipe.patch, _SMALLEST_BURST) if contract.is_burst else recipe.patch
-        self._burst = functools.lru_cache(2 * _BURSTS_IN_HAND)(self._new_burst)
+        # A burst costs as much to prepare as a step, and a patch is too small to show its camera's
+        # noise and stripes. So patches are cut from larger views, each of which is used again.
+        self._from_views = contract.is_burst or recipe.degradation == CAMERA
+        side = max(2 * recipe.patch, _SMALLEST_VIEW) if self._from_views else recipe.patch
+        self._views_a_step = 1 if contract.is_burst else max(1, recipe.batch // _PATCHES_A_VIEW)
+        self._view = functools.lru_cache(2 * _VIEWS_IN_HAND)(self._new_view)
         scenes = find_scenes(folder) if contract.is_burst else []
         if scenes and contract.any_frames:
             raise IrsrError("this model trains on thermal frames, not on PROBA-V scenes")
         reading = progress(scenes, "scene", len(scenes))
         self._scenes = [read_scene(scene, contract) for scene in reading]
         if not scenes:
-            self._crops = Crops(folder, recipe, self._side * contract.scale, contract.scale)
+            least, scale = side if contract.is_burst else recipe.patch, contract.scale
+            self._crops = Crops(folder, recipe, side * scale, scale, least * scale)
         elif recipe.patch > min(min(burst.shape[1:]) for burst, _ in self._scenes):
             raise IrsrError("the scenes are smaller than a patch: choose a smaller --patch")
 
@@ -58,17 +65,19 @@ class Patches:
             return {"scenes": summarise([burst for burst, _ in self._scenes])}
         return self._crops.summary()
 
-    def batch(self, step: int) -> list[Tensor]:
-        """The fields of an `Example`, for a whole batch."""
+    def batch(self, step: int) -> dict[str, Tensor]:
+        """The fields of an `Example` that it has, each for a whole batch."""
         rng = np.random.default_rng([self._recipe.seed, step, *self._stream])
-        examples = [self._example(step, rng) for _ in range(self._share)]
-        return [np.concatenate(field) for field in zip(*examples) if field[0] is not None]
+        examples = [self._patch(step, rng) for _ in range(self._share)]
+        fields = zip(Example._fields, zip(*examples))
+        return {name: np.concatenate(field) for name, field in fields if field[0] is not None}
 
-    def _example(self, step: int, rng: np.random.Generator) -> Example:
-        if not self._contract.is_burst:
-            return self._single_frame(rng)
-        in_hand = min(_BURSTS_IN_HAND, self._recipe.steps // 4 + 1)
-        (rows, columns), example = self._burst(step + int(rng.integers(in_hand)))
+    def _patch(self, step: int, rng: np.random.Generator) -> Example:
+        if not self._from_views:
+            return self._single_frame(rng)[1]
+        in_hand = min(_VIEWS_IN_HAND, self._recipe.steps // 4 + 1)
+        number = step * self._views_a_step + int(rng.integers(in_hand))
+        (rows, columns), example = self._view(number)
         patch = self._recipe.patch
         top, left = (2 * int(rng.integers((side - patch) // 2 + 1)) for side in (rows, columns))
 
@@ -76,22 +85,32 @@ class Patches:
             y, x, side = (each * tensor.shape[-1] // columns for each in (top, left, patch))
             return tensor[..., y : y + side, x : x + side]
 
-        return Example(*(window(tensor) for tensor in example if tensor is not None))
+        return Example(*(None if each is None else window(each) for each in example))  # type: ignore[arg-type]
 
-    def _single_frame(self, rng: np.random.Generator) -> Example:
-        recipe, truth = self._recipe, self._crops.draw(rng)
-        frame = average_pool(truth, self._contract.scale)
+    def _new_view(self, number: int) -> tuple[tuple[int, ...], Example]:
+        """The view's rows and columns, and its example."""
+        rng = np.random.default_rng([self._recipe.seed, number, 2])
+        return self._burst(rng) if self._contract.is_burst else self._single_frame(rng)
+
+    def _single_frame(self, rng: np.random.Generator) -> tuple[tuple[int, ...], Example]:
+        recipe, scale, truth = self._recipe, self._contract.scale, self._crops.draw(rng)
+        if recipe.degradation == CAMERA:
+            frame, truth, emphasis = photographed(truth, scale, recipe, rng)
+        else:
+            frame, emphasis = average_pool(truth, scale), None
         if recipe.noisy and rng.random() < recipe.noisy:
             noise = span(truth) * np.exp(rng.uniform(*np.log(_NOISE_RANGE)))
             frame = with_sensor_noise(frame, noise, noise * rng.uniform(0, 1.3), rng)
         example = self._stages.example(frame, truth, rng)
-        if not recipe.control:
-            return example
-        cleaned = sharpened(guided_filter(truth, _FLATTENED * span(truth)), recipe.sharpen)
-        return example._replace(extra=self._stages.example(frame, cleaned, rng).target)
+        if emphasis is not None:
+            pooled = average_pool(emphasis, len(truth) // example.weight.shape[2])
+            example = example._replace(weight=example.weight * pooled)
+        if recipe.control:
+            cleaned = sharpened(guided_filter(truth, _FLATTENED * span(truth)), recipe.sharpen)
+            example = example._replace(cleaned=self._stages.example(frame, cleaned, rng).target)
+        return frame.shape, example
 
-    def _new_burst(self, number: int) -> tuple[tuple[int, ...], Example]:
-        rng = np.random.default_rng([self._recipe.seed, number, 2])
+    def _burst(self, rng: np.random.Generator) -> tuple[tuple[int, ...], Example]:
         burst: Frame
         if self._scenes:
             burst, truth = self._scenes[rng.integers(len(self._scenes))]

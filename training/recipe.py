@@ -19,6 +19,10 @@ class Recipe:
     learning_rate: float = 4e-3
     optimiser: str = "soap"
     seed: int = 0
+    #: How inputs are made from the truth: "camera" or "pool". None is what suits the model.
+    degradation: str | None = None
+    #: Whether the network's arithmetic is in bfloat16, which some processors do twice as fast.
+    bfloat16: bool = False
     #: The fraction of patches that come from generated scenes.
     generated: float = 0.5
     #: The fraction that hold only perfect steps, which teach a network not to ring.
@@ -27,7 +31,10 @@ class Recipe:
     zoomed: float = 0.5
     #: The fraction that get a fine grain in their truth, which a burst can recover as detail.
     grainy: float = 0.0
-    #: The fraction of single frames that get a sensor's noise and column stripes.
+    #: The fractions of cameras that are perfectly sharp, and that see faint point targets.
+    sharp: float = 0.17
+    points: float = 0.2
+    #: The fraction of pooled single frames that get a sensor's noise and column stripes.
     noisy: float = 0.0
     #: The control term's weight at the start. It halves at each fifth of the run.
     control: float = 0.0
@@ -46,7 +53,8 @@ class Recipe:
     def __post_init__(self) -> None:
         if min(self.steps, self.batch, self.patch) < 1:
             raise IrsrError("steps, batch and patch must be positive")
-        fractions = self.generated, self.edges, self.zoomed, self.grainy, self.noisy, self.sharpen
+        fractions = [self.generated, self.edges, self.zoomed, self.grainy, self.noisy]
+        fractions += [self.sharp, self.points, self.sharpen]
         if not 0 < self.learning_rate < 1 or not all(0 <= each <= 1 for each in fractions):
             raise IrsrError("the learning rate and each fraction must be between 0 and 1")
         amounts = self.seed, self.control, *self.shares.values()

@@ -1,11 +1,13 @@
 #!/bin/sh
-# Trains the shipped weights, and rebuilds the default bundle from them. From the checkout's root:
+# Trains the shipped weights, and builds the shipped bundles from them. From the checkout's root:
 #
-#     uv run models/shipped/recipe.sh DATA_DIR
+#     uv run models/shipped/recipe.sh DATA_DIR [PART...]
 #
-# DATA_DIR holds the sources that docs/training.md credits.
+# DATA_DIR holds the sources that docs/training.md credits. Each part is a function below. They
+# need one core each, and all but `bundles` can run at once. A stopped part resumes.
 set -eu
 data=$1
+shift
 export OMP_NUM_THREADS=1
 
 train() {
@@ -24,33 +26,55 @@ from() {
     echo "--weights=runs/$1/weights.safetensors"
 }
 
-# The second run narrows the gate's reach, until a hot pixel no longer moves distant readings.
-train wide-reach eirsr-t-opt --steps 70000 --set reach=0.1 --optimiser adam --edges 0
-train narrow-reach eirsr-t-opt "$(from wide-reach)" --set reach=0.005 --optimiser adam --edges 0 \
-    --steps 8000 --learning-rate 0.0007 --seed 1
-train common eirsr-t-opt "$(from narrow-reach)" --edges 0 \
-    --steps 6000 --learning-rate 0.002 --seed 2
-ship eirsr-t-opt-x2 eirsr-t-opt "$(from common)" --edges 0 \
-    --steps 1200 --patch 96 --batch 8 --learning-rate 0.0005 --seed 4
-train clean-up eirsr-t-opt "$(from common)" --edges 0 \
-    --steps 8000 --patch 32 --learning-rate 0.003 --generated 0.35 \
-    --set faithful=0 --noisy 0.85 --control 4
-ship eirsr-t-opt-x2-enhance eirsr-t-opt "$(from clean-up)" --edges 0 \
-    --steps 6000 --learning-rate 0.002 --generated 0.35 --noisy 0.85 --control 2 --seed 1
+# The same patches for eirsr-t-opt and for the ABPN that it is compared with.
+cameras="--batch 8 --patch 64 --generated 0.15 --edges 0.01 --zoomed 0.2"
 
-ship piunet-opt-x2 piunet-opt --steps 26000 --learning-rate 0.003 --generated 0.25 --zoomed 0.25 \
-    --grainy 0.3 --share deervision=0.2 --share thermitage=0.7 --share thermal-parser=1.5
+enhance() {
+    ship eirsr-t-opt-x2 eirsr-t-opt $cameras --bfloat16 --steps 80000 --learning-rate 0.003
+    for scale in 3 4; do
+        ship "eirsr-t-opt-x$scale" eirsr-t-opt "$(from eirsr-t-opt-x2)" --scale "$scale" \
+            $cameras --bfloat16 --steps 8000 --learning-rate 0.002
+    done
+}
 
-for peer in abpn ecbsr-m4c16 quicksrnet-s; do
-    ship "$peer-x2" "$peer" --steps 20000 --patch 32 --batch 8 --optimiser adam --edges 0
+abpn() {
+    # Its layers carry the whole picture, which bfloat16 would round.
+    ship abpn-x2-enhance abpn $cameras --steps 80000
+}
+
+faithful() {
+    pooled="--set faithful=1 --batch 8 --patch 64 --generated 0.3 --edges 0.01 --zoomed 0.3"
+    ship eirsr-t-opt-x2-faithful eirsr-t-opt $pooled --bfloat16 --steps 24000 --learning-rate 0.003
+    for scale in 3 4; do
+        ship "eirsr-t-opt-x$scale-faithful" eirsr-t-opt "$(from eirsr-t-opt-x2-faithful)" \
+            --scale "$scale" $pooled --bfloat16 --steps 4000 --learning-rate 0.002
+    done
+}
+
+bursts() {
+    ship piunet-opt-x2 piunet-opt --steps 26000 --learning-rate 0.003 --generated 0.25 \
+        --zoomed 0.25 --grainy 0.3 \
+        --share deervision=0.2 --share thermitage=0.7 --share thermal-parser=1.5
+}
+
+peers() {
+    for peer in abpn ecbsr-m4c16 quicksrnet-s; do
+        ship "$peer-x2" "$peer" --degradation pool \
+            --steps 20000 --patch 32 --batch 8 --optimiser adam --edges 0
+    done
+    for scale in 3 4; do
+        ship "ecbsr-m4c16-x$scale" ecbsr-m4c16 "$(from ecbsr-m4c16-x2)" --scale "$scale" \
+            --degradation pool --steps 7000 --patch 32 --batch 12 --learning-rate 0.001
+    done
+}
+
+bundles() {
+    for weights in models/shipped/eirsr-t-opt-*.safetensors models/shipped/piunet-opt-*.safetensors; do
+        name=$(basename "$weights" .safetensors)
+        irsr build "${name%-x[234]*}" --weights "$weights" -o "runtime/bundles/$name.irsr"
+    done
+}
+
+for part in ${*:-enhance abpn faithful bursts peers bundles}; do
+    "$part"
 done
-
-for scale in 3 4; do
-    ship "eirsr-t-opt-x$scale" eirsr-t-opt "$(from common)" --scale "$scale" \
-        --steps 7000 --patch 32 --batch 12 --learning-rate 0.003
-    ship "ecbsr-m4c16-x$scale" ecbsr-m4c16 "$(from ecbsr-m4c16-x2)" --scale "$scale" \
-        --steps 7000 --patch 32 --batch 12 --learning-rate 0.001
-done
-
-irsr build eirsr-t-opt --weights runs/eirsr-t-opt-x2/weights.safetensors \
-    -o runtime/bundles/eirsr-t-opt-x2.irsr

@@ -15,7 +15,7 @@ import numpy as np
 
 from irsr.runtime.arrays import Frame, cast_like, less_level, resize, unpack
 from irsr.runtime.registration import Registrar, sample
-from irsr.runtime.stages.protocol import Example, Prepared, Strips, whole_outputs
+from irsr.runtime.stages.protocol import Example, Measured, Prepared, Strips, whole_outputs
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class FrameStack:
     #: The mean and deviation that the weights were trained with. None takes each burst's own.
     levels: Sequence[float] | None = None
 
-    def prepare(self, frame: Frame) -> Prepared:
+    def prepare(self, frame: Frame, measured: Measured | None = None) -> Prepared:
         mean, deviation = self.levels or (frame[0].mean(dtype=float), frame[0].std(dtype=float))
         if not (self.levels or self.reference):  # the order of the frames must not matter
             mean, deviation = frame.mean(dtype=float), frame.std(dtype=float)

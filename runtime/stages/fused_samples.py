@@ -28,7 +28,7 @@ from irsr.runtime.arrays import (
 from irsr.runtime.registration import CELL, Registrar, sample, typical
 from irsr.runtime.stages.contrast import high_pass, level, local_contrast, training_units
 from irsr.runtime.stages.fine_grid import FineGrid
-from irsr.runtime.stages.protocol import Example, Prepared, Strips, whole_outputs
+from irsr.runtime.stages.protocol import Example, Measured, Prepared, Strips, whole_outputs
 
 PACKING = 2
 #: The graph's log of the spread is divided by this, to share an INT8 range with the detail.
@@ -75,7 +75,9 @@ class FusedSamples:
     def channels(self) -> int:
         return 2 * PACKING**2 * (1 + self.scale**2) + (self.version > 1)
 
-    def prepare(self, frame: Frame, guard: _Guard | None = None) -> Prepared:
+    def prepare(
+        self, frame: Frame, measured: Measured | None = None, guard: _Guard | None = None
+    ) -> Prepared:
         zero = level(frame[0])
         reference = less_level(frame[0], zero)
         grid = FineGrid(reference, self.scale)
@@ -118,7 +120,7 @@ class FusedSamples:
         return [cast_like(image, context.like), resize(spread, self.scale)]
 
     def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
-        prepared = self.prepare(frame, _TRAINING_GUARD)
+        prepared = self.prepare(frame, guard=_TRAINING_GUARD)
         context = prepared.context
         detail = pack(less_level(truth, context.level) - context.base, PACKING * self.scale)
         contrast, base_error = training_units(detail, context.contrast)

@@ -1,4 +1,4 @@
-"""Host stages that keep raw counts away from the graph, and block means exact.
+"""Host stages that keep block means exact, for `eirsr` and the first design of `eirsr-t-opt`.
 
     input  = pack((frame - its 3x3 mean) / local contrast)
     output = bilinear(frame) + unpack(detail * local contrast), each block re-centred on its source
@@ -15,6 +15,7 @@ import cv2
 import numpy as np
 
 from irsr.runtime.arrays import (
+    OPENCV_DEPTHS,
     Frame,
     average_pool,
     cast_like,
@@ -25,16 +26,9 @@ from irsr.runtime.arrays import (
 )
 from irsr.runtime.stages.border import Border
 from irsr.runtime.stages.contrast import high_pass, level, local_contrast, training_units
-from irsr.runtime.stages.protocol import Example, Prepared, Strips
+from irsr.runtime.stages.protocol import Example, Measured, Prepared, Strips
 
 _BAND = 32  # packed rows finished at a time, so that they stay in the cache
-# The types that float32 holds exactly, and that OpenCV rounds and saturates in one pass.
-_OPENCV_DEPTHS = {
-    "uint8": cv2.CV_8U,
-    "uint16": cv2.CV_16U,
-    "int16": cv2.CV_16S,
-    "float32": cv2.CV_32F,
-}
 
 
 @dataclass(frozen=True)
@@ -53,7 +47,7 @@ class PackedDetail:
     #: Version 2 restrains the border's blocks, and version 3 keeps its corners independent.
     version: int = 1
 
-    def prepare(self, frame: Frame) -> Prepared:
+    def prepare(self, frame: Frame, measured: Measured | None = None) -> Prepared:
         zero = level(frame)
         centred = less_level(frame, zero)
         detail = high_pass(centred)
@@ -102,7 +96,7 @@ class PackedDetail:
         scale, (rows, columns) = self.scale, frame.shape
         blocks = fine.reshape(rows, scale, columns * scale)
         means = average_pool(fine, scale)
-        depth = _OPENCV_DEPTHS.get(frame.dtype.name)
+        depth = OPENCV_DEPTHS.get(frame.dtype.name)
         if depth is None:
             wide_shift = np.repeat(frame.astype(np.float64) - means, scale, axis=1)
             result[...] = cast_like(blocks + wide_shift[:, None], frame).reshape(fine.shape)
@@ -116,7 +110,7 @@ class PackedCorrection(PackedDetail):
     """The same without the re-centring, which would put back the noise that a graph took out."""
 
     def _store(self, fine: Frame, frame: Frame, level: float, result: Frame) -> None:
-        if (depth := _OPENCV_DEPTHS.get(frame.dtype.name)) is None:
+        if (depth := OPENCV_DEPTHS.get(frame.dtype.name)) is None:
             result[...] = cast_like(np.add(fine, level, dtype=np.float64), frame)
         else:
             cv2.add(fine, (level, 0, 0, 0), result, dtype=depth)  # type: ignore[call-overload]

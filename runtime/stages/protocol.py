@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from irsr.runtime.arrays import Frame, Tensor, joined
+from irsr.runtime.contract import Size
 
 #: The graph's outputs, a stretch of rows at a time from the top. Each is computed when asked for.
 Strips = Iterable[list[Tensor]]
@@ -20,6 +21,15 @@ class Prepared:
 
     inputs: list[Tensor]
     context: Any
+
+
+class Measured(NamedTuple):
+    """Which pixels of a padded frame the camera measured."""
+
+    #: The frame's own size. The rest is padding.
+    size: Size
+    #: True where a pixel had no data and has been filled in, padded as the frame is.
+    missing: Frame | None = None
 
 
 class Example(NamedTuple):
@@ -34,6 +44,8 @@ class Example(NamedTuple):
     weight: Tensor
     #: Whatever else of `finish` the loss has to know.
     extra: Tensor | None = None
+    #: The target for a cleaned-up truth, which the control term pulls towards.
+    cleaned: Tensor | None = None
 
 
 class HostStages(Protocol):
@@ -42,7 +54,8 @@ class HostStages(Protocol):
     Frames arrive padded, and hold only finite values. A burst is frames x rows x columns.
     """
 
-    def prepare(self, frame: Frame) -> Prepared: ...
+    def prepare(self, frame: Frame, measured: Measured | None = None) -> Prepared:
+        """Without `measured`, every pixel counts as a measurement."""
 
     def finish(self, strips: Strips, prepared: Prepared) -> list[Frame]:
         """The image, and for a burst its standard deviation as float32, in the frame's units."""

@@ -16,7 +16,7 @@ import cv2
 import numpy as np
 
 from irsr.runtime.arrays import Frame, Tensor, cast_like, exact_float, less_level, resize, unpack
-from irsr.runtime.stages.protocol import Example, Prepared, Strips, whole_outputs
+from irsr.runtime.stages.protocol import Example, Measured, Prepared, Strips, whole_outputs
 
 SKIPS = ("nearest", "linear", "cubic")
 
@@ -41,7 +41,7 @@ class UnitRange:
     skip: str | None = None
     clip: Sequence[float] | None = None
 
-    def prepare(self, frame: Frame) -> Prepared:
+    def prepare(self, frame: Frame, measured: Measured | None = None) -> Prepared:
         if frame.dtype == np.uint8:
             return self._mapped(frame, 0.0, 255.0)
         return self._mapped(frame, float(frame.min()), float(frame.max()))
@@ -68,7 +68,7 @@ class UnitRange:
         context = prepared.context
         target = (truth - np.float32(context.offset)) / np.float32(context.gain)
         base_error = (target - enlarged(context.picture, self.scale, "linear")).std()
-        weight = np.full((1, 1, 1, 1), 1 / max(base_error, 1e-3), np.float32)
+        weight = np.full((1, 1, *truth.shape), 1 / max(base_error, 1e-3), np.float32)
         return Example(prepared.inputs[0], target[None, None], weight)
 
     def unshuffled(self, tensor: Tensor) -> list[Frame]:

@@ -9,7 +9,7 @@ from torch import nn
 
 from irsr.export.graph import Graph
 from irsr.export.passes.simplify import simplify
-from irsr.models.blocks import RowColumnAttention
+from irsr.models.softness_gate import RowColumnAttention
 
 
 def conv(inputs, outputs, side=3, **options):

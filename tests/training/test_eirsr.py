@@ -10,7 +10,7 @@ from irsr.models.registry import MODELS
 from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.contract import Size
 from irsr.runtime.images import write_frames
-from irsr.training.loss import controlled
+from irsr.training.loss import controlled, relative_l1
 from tests.frames import scene
 
 SWITCHES = ["ccb", "uscab", "rctb", "rows", "columns"]
@@ -68,7 +68,10 @@ def test_attention_stays_within_its_strip(strips, lines, rows):
 
 def test_alpha_halves_at_each_fifth():
     zero, one = torch.zeros(1), torch.ones(1)
-    alphas = [controlled([zero], [zero, one, one], done, 0.2) for done in (0, 0.19, 0.2, 0.5, 0.99)]
+    batch = {"target": zero, "weight": one, "cleaned": one}
+    alphas = [
+        controlled([zero], batch, done, relative_l1, 0.2) for done in (0, 0.19, 0.2, 0.5, 0.99)
+    ]
     assert alphas == pytest.approx([0.2, 0.2, 0.1, 0.05, 0.0125])
 
 

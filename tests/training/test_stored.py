@@ -3,6 +3,7 @@
 import json
 import shutil
 from pathlib import Path
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -16,13 +17,12 @@ from irsr.runtime.images import write_frames
 from irsr.runtime.stages import host_stages
 
 STORED = Path(__file__).parents[1] / "stored"
+FRAME = (np.arange(4096).reshape(64, 64) ** 2 % 251).astype("u1")
 
 
 def test_a_version_1_checkpoint_resumes_with_its_own_command(irsr, tmp_path):
     """It was stopped after 2 of 4 steps. The other file is where that release then got to."""
-    write_frames(
-        tmp_path / "data/a.png", [(np.arange(4096).reshape(64, 64) ** 2 % 251).astype("u1")]
-    )
+    write_frames(tmp_path / "data/a.png", [FRAME])
     (tmp_path / "run").mkdir()
     shutil.copy(STORED / "checkpoint-v1.safetensors", tmp_path / "run" / CHECKPOINT)
     recipe = "--steps=4", "--batch=2", "--patch=8", "--generated=0"
@@ -64,3 +64,26 @@ def test_earlier_versions_of_the_packed_detail_compute_what_they_did(version):
     stages = host_stages(Contract(2, StageSpec("packed-detail", version)))
     (result,) = stages.finish([[stored["detail"]]], stages.prepare(stored["frame"]))
     assert np.abs(result - stored[f"version_{version}"]).max() < 1e-5
+
+
+def test_version_2_weights_of_eirsr_t_opt_keep_their_own_network():
+    network = load_network("eirsr-t-opt", weights=STORED / "weights-v2.safetensors")
+    assert network.contract.stages == StageSpec("packed-detail", 3, ANY)
+    expected = np.load(STORED / "eirsr-t-opt-v2.npz")["result"]
+    assert np.abs(network.planes(FRAME[:40, :48].astype("f4"))[0] - expected).max() < 0.01
+
+
+@pytest.mark.parametrize("start", [[], ["--weights", "default"]])
+def test_a_version_2_fine_tune_resumes_with_its_own_network_and_pooling(irsr, tmp_path, start):
+    """It began from what then shipped as `default`, and was stopped after 2 of 4 steps."""
+    stored, run = np.load(STORED / "eirsr-t-opt-v2.npz"), tmp_path / "run"
+    write_frames(tmp_path / "data/a.png", [FRAME])
+    run.mkdir()
+    before = safetensors.torch.load_file(STORED / "weights-v2.safetensors")
+    safetensors.torch.save_file(
+        before, run / CHECKPOINT, {"irsr": str(stored["checkpoint_header"])}
+    )
+    assert irsr("train", "eirsr-t-opt", tmp_path / "data", "-o", run, *start).status == 0
+    after = Weights.load(run / WEIGHTS).tensors["head.0.dense"].numpy()
+    moved = np.abs(stored["resumed"] - before["head.0.dense"].numpy()).mean()
+    assert np.abs(after - stored["resumed"]).mean() < moved / 20

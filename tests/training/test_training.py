@@ -2,6 +2,7 @@ import json
 import subprocess
 import sys
 import time
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -112,10 +113,12 @@ def test_two_processes_train_as_one_does_on_both_their_patches(data, tmp_path, m
     subprocess.run([*command, "--optimiser=adam", "--device=cpu", *SMALL], check=True, timeout=200)
 
     recipe = Recipe.for_model("abpn", steps=5, batch=4, patch=32, optimiser="adam")
+    recipe = replace(recipe, degradation="camera")
     halves = [Patches(data, MODELS["abpn"].create().contract, recipe, rank, 2) for rank in (0, 1)]
     batches = [[half.batch(step) for half in halves] for step in range(5)]
-    assert not np.array_equal(batches[0][0][0], batches[0][1][0])
-    monkeypatch.setattr(Patches, "batch", lambda _, i: list(map(np.concatenate, zip(*batches[i]))))
+    assert not np.array_equal(batches[0][0]["input"], batches[0][1]["input"])
+    joined = [{name: np.concatenate([a[name], b[name]]) for name in a} for a, b in batches]
+    monkeypatch.setattr(Patches, "batch", lambda _, step: joined[step])
     one, two = (
         Weights.load(path).tensors
         for path in (train("abpn", data, tmp_path / "one", recipe), tmp_path / "two" / WEIGHTS)

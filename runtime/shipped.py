@@ -1,0 +1,46 @@
+"""The bundles that come with irsr, by name and scale."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from irsr.runtime.bundle import DEFAULT_BUNDLE, Bundle
+from irsr.runtime.errors import BundleError
+
+DEFAULT_NAME = "enhance"
+_FILES = {
+    DEFAULT_NAME: "eirsr-t-opt-x{}.irsr",
+    "eirsr-t-opt": "eirsr-t-opt-x{}.irsr",
+    "faithful": "eirsr-t-opt-x{}-faithful.irsr",
+    "piunet-opt": "piunet-opt-x{}.irsr",
+}
+_SCALES = (2, 3, 4)
+
+
+def is_shipped_name(model: str | Path) -> bool:
+    """Whether `model` names a shipped bundle. Write ./NAME for a file of the same name."""
+    return isinstance(model, str) and model in _FILES
+
+
+def bundle_path(model: str | Path, scale: int | None = None) -> Path:
+    """Where a shipped bundle is, or `model` itself if it is a path."""
+    if not is_shipped_name(model):
+        return Path(model)
+    paths = {each: DEFAULT_BUNDLE.with_name(_FILES[str(model)].format(each)) for each in _SCALES}
+    offered = {each: path for each, path in paths.items() if path.exists()}
+    if (wanted := _SCALES[0] if scale is None else scale) not in offered:
+        listed = ", ".join(f"x{each}" for each in offered)
+        raise BundleError(f"{model} ships at {listed}, not x{wanted}")
+    return offered[wanted]
+
+
+def choose_bundle(model: Bundle | str | Path, scale: int | None = None) -> Bundle:
+    """Load a shipped bundle or a file. A file must have the `scale` that is asked for."""
+    bundle = model if isinstance(model, Bundle) else Bundle.load(bundle_path(model, scale))
+    if scale not in (None, own := bundle.manifest.contract.scale):
+        name = "the bundle" if isinstance(model, Bundle) else model
+        raise BundleError(
+            f"{name} is x{own}, not x{scale}: leave out the scale, or choose a shipped model "
+            f"by name, such as {DEFAULT_NAME}"
+        )
+    return bundle
