@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from matplotlib.figure import Figure
 
 from irsr.benchmarks.rows import LABELS, Row
+from irsr.runtime.ownership import marked_png
 
 _COLOURS = {"measured": "#1f6fb2", "estimated": "#e0a040"}
 
@@ -67,4 +68,4 @@ def reliability_plot(sources: dict[str, dict[int, float]]) -> bytes:
 def _png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=100, metadata={"Software": None})
-    return buffer.getvalue()
+    return marked_png(buffer.getvalue())

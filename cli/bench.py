@@ -38,6 +38,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, help="a folder for JSON, Markdown, CSV, a plot"
     )
+    options.add_overwrite(parser)
     options.add_json(parser)
     building = parser.add_argument_group("building")
     building.add_argument(
@@ -71,15 +72,18 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.benchmarks import reports
     from irsr.benchmarks.meter import add_meter_power
     from irsr.runtime.errors import IrsrError
-    from irsr.runtime.files import refuse_to_overwrite
+    from irsr.runtime.ownership import check_outputs
 
     folder = arguments.output
     earlier = [Path(name) for name in arguments.models if name.endswith(".json")]
     if folder:
         written = [folder / name for name in reports.FILES.values()]
-        refuse_to_overwrite(filter(None, [*earlier, arguments.meter]), written)
-        if written[0].exists():  # it may have taken eight hours
-            raise IrsrError(f"{folder} already holds results: choose another folder")
+        inputs = [*earlier, *filter(None, [arguments.meter])]
+        check_outputs(inputs, written, arguments.overwrite or written[0].exists())
+        if written[0].exists() and not arguments.overwrite:  # it may have taken eight hours
+            raise IrsrError(
+                f"{folder} already holds results: choose another folder, or give --overwrite"
+            )
         folder.mkdir(parents=True, exist_ok=True)
     if arguments.meter:
         arguments.meter.stat()  # a wrong name should not wait for the end of the run

@@ -29,6 +29,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DB",
         help="fail if the precision costs more PSNR than this (default: 1)",
     )
+    options.add_overwrite(parser)
     options.add_json(parser)
 
 
@@ -37,9 +38,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     output = arguments.output or Path(f"{Path(arguments.model).stem}.irsr")
     names = "size", "scale", "precision", "weights", "calibration", "input_range", "timeout"
-    bundle = build(
-        arguments.model, output, **options.given(arguments, *names, "frames", "max_loss_db")
-    )
+    given = options.given(arguments, *names, "frames", "max_loss_db", "overwrite")
+    bundle = build(arguments.model, output, **given)
     if arguments.json:
         options.print_json({"bundle": str(output), **asdict(bundle.manifest)})
     else:

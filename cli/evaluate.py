@@ -18,6 +18,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--plot", type=Path, metavar="PNG", help="draw how reliable a burst model's uncertainty is"
     )
+    options.add_overwrite(parser)
     options.add_json(parser)
 
 
@@ -25,8 +26,9 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.evaluation.report import as_table
     from irsr.evaluation.scoring import evaluate
     from irsr.runtime import IrsrError
-    from irsr.runtime.files import refuse_to_overwrite, write_atomically
+    from irsr.runtime.files import write_atomically
     from irsr.runtime.images import find_images
+    from irsr.runtime.ownership import check_outputs, is_bundle
     from irsr.runtime.stages.restoration import Dials
 
     model = options.bundle_file(arguments.model, arguments.scale)
@@ -34,8 +36,8 @@ def run(arguments: argparse.Namespace) -> None:
         from irsr.benchmarks.plots import reliability_plot
 
         inputs = [*find_images(arguments.data, recursive=True), model]
-        refuse_to_overwrite(inputs, [arguments.plot])
-    if arguments.model and not _is_bundle(model):
+        check_outputs(inputs, [arguments.plot], arguments.overwrite)
+    if arguments.model and not (model.suffix == ".irsr" or is_bundle(model)):
         if arguments.backend != "auto":
             raise IrsrError("weights run in torch: --backend needs a bundle from `irsr build`")
         from irsr.models.weights import named_network
@@ -61,14 +63,3 @@ def run(arguments: argparse.Namespace) -> None:
             raise IrsrError("there is nothing to plot: only burst models give an uncertainty")
         curves = {name: score.coverage for name, score in result.sources.items()}
         write_atomically(arguments.plot, reliability_plot(curves))
-
-
-def _is_bundle(path: Path) -> bool:
-    """Under whatever name it has been given."""
-    import zipfile
-
-    from irsr.runtime.bundle import MANIFEST
-
-    return path.suffix == ".irsr" or (
-        zipfile.is_zipfile(path) and zipfile.Path(path, MANIFEST).exists()
-    )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import os
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,12 @@ if TYPE_CHECKING:
 
 def add_json(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
+
+
+def add_overwrite(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace files that irsr cannot tell are its own"
+    )
 
 
 def print_json(report: object) -> None:
@@ -42,6 +49,16 @@ def add_upscaler(parser: argparse.ArgumentParser, other_models: str = "a bundle"
         help="auto is the NPU on an RK3588, else onnx; the simulator has the NPU's arithmetic",
     )
     parser.add_argument("--cores", type=int, choices=[1, 2, 3], default=3, help="of the NPU")
+    add_simulators_calibration(parser)
+
+
+def add_simulators_calibration(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--calibration",
+        type=Path,
+        metavar="DIR",
+        help="for the simulator: the frames that an INT8 bundle was built with",
+    )
 
 
 def add_degradation(parser: argparse._ActionsContainer) -> None:
@@ -53,12 +70,12 @@ def add_degradation(parser: argparse._ActionsContainer) -> None:
     )
 
 
-def backend_choice(name: str) -> BackendChoice:
+def backend_choice(name: str, calibration: Path | None = None) -> BackendChoice:
     if name != "simulator":
         return name
     from irsr.export.simulator import simulate
 
-    return simulate
+    return partial(simulate, calibration=calibration)
 
 
 def chosen_model(model: str | Path | None) -> str | Path:
@@ -84,7 +101,8 @@ def open_upscaler(bundle: Bundle, arguments: argparse.Namespace) -> Upscaler:
     from irsr.runtime import Upscaler
 
     dials = given(arguments, "sharpen", "denoise")
-    return Upscaler(bundle, backend_choice(arguments.backend), arguments.cores, **dials)
+    backend = backend_choice(arguments.backend, arguments.calibration)
+    return Upscaler(bundle, backend, arguments.cores, **dials)
 
 
 def add_compilation(parser: argparse.ArgumentParser) -> None:

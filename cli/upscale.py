@@ -23,24 +23,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PLACE",
         help="also write a picture with bicubic beside ours (default: beside the output)",
     )
+    parser.add_argument(
+        "--no-data", type=float, metavar="VALUE", help="marks the pixels that hold no measurement"
+    )
+    options.add_overwrite(parser)
     options.add_upscaler(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     from irsr.runtime import batch
-    from irsr.runtime.files import refuse_to_overwrite
     from irsr.runtime.progress import Bar
 
     bundle = options.load_bundle(arguments.model, arguments.scale)
     jobs = batch.plan(
-        arguments.input, arguments.output, bundle.manifest.contract, arguments.preview
+        arguments.input,
+        arguments.output,
+        bundle.manifest.contract,
+        arguments.preview,
+        overwrite=arguments.overwrite,
+        also_read=[options.bundle_file(arguments.model, arguments.scale)],
     )
-    model = options.bundle_file(arguments.model, arguments.scale)
-    refuse_to_overwrite([model], (path for job in jobs for path in job.outputs))
     failures = 0
     with options.open_upscaler(bundle, arguments) as upscaler:
         quiet = len(jobs) == 1 or None
-        outcomes = Bar(batch.run(upscaler, jobs), total=len(jobs), unit="file", disable=quiet)
+        results = batch.run(upscaler, jobs, arguments.no_data)
+        outcomes = Bar(results, total=len(jobs), unit="file", disable=quiet)
         for problem in filter(None, outcomes):
             Bar.write(f"irsr: {problem}", sys.stderr)
             failures += 1

@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=["onnx", "npu"],
         help="run the self-test on this alone, which needs no compiler",
     )
+    options.add_simulators_calibration(parser)
     options.add_timeout(parser)
     options.add_json(parser)
 
@@ -31,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         from irsr.export import verify
 
-        result = verify(bundle, **options.given(arguments, "timeout"))
+        result = verify(bundle, **options.given(arguments, "timeout", "calibration"))
         checks, findings = result.checks, result.findings
 
     passed = not findings and all(check.passed for check in checks)

@@ -26,7 +26,7 @@ from irsr.runtime.arrays import Tensor
 from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.bundle import ONNX_ENTRY, RKNN_ENTRY, Bundle, Manifest, TensorSpec
 from irsr.runtime.contract import Size
-from irsr.runtime.files import refuse_to_overwrite
+from irsr.runtime.ownership import check_outputs
 from irsr.runtime.progress import clock
 from irsr.runtime.selftest import Check, frame_test_entries, graph_test_entries, self_test_error
 from irsr.runtime.upscaler import upscale
@@ -48,14 +48,16 @@ def build(
     input_range: tuple[float, float] | None = None,
     max_loss_db: float = DEFAULT_MAX_LOSS_DB,
     timeout: float = DEFAULT_TIMEOUT,
+    overwrite: bool = False,
 ) -> Bundle:
     """Build a registered model, or an `.onnx` file, for frames of `size` (width, height).
 
-    The bundle is written to `output`, if one is given, only once every check has passed.
+    The bundle is written to `output`, if one is given, only once every check has passed. It
+    replaces an earlier bundle, and any other file only with `overwrite`.
     """
     options = compiler_options(precision)
     if output is not None:
-        _check_output(Path(output), [Path(each) for each in (model, weights) if each])
+        _check_output(Path(output), [Path(each) for each in (model, weights) if each], overwrite)
     # Started first, so that the toolkit's slow import overlaps the export.
     with Toolkit(timeout) as toolkit:
         _log.info("exporting %s", model)
@@ -70,10 +72,10 @@ def build(
     return bundle
 
 
-def _check_output(output: Path, inputs: list[Path]) -> None:
-    refuse_to_overwrite(inputs, [output])
+def _check_output(output: Path, inputs: list[Path], overwrite: bool) -> None:
     if output.suffix != ".irsr" or output.is_dir():
         raise BuildError(f"{output}: the output is a file whose name ends in .irsr")
+    check_outputs(inputs, [output], overwrite)
 
 
 def _source(
@@ -132,17 +134,20 @@ def _compile(
         ONNX_ENTRY: graph.serialised(),
         RKNN_ENTRY: compiled.rknn,
         **any_size_entries(source, contract),
-        **_self_test(source, inputs[0]),
-        **calibration_entries(calibration),
+        **_self_test(source),
+        **calibration_entries(samples, calibration),
     }
     return Bundle(manifest, entries)
 
 
-def _self_test(source: Source, sample: list[Tensor]) -> dict[str, bytes]:
+def _self_test(source: Source) -> dict[str, bytes]:
     frame = scene_mosaic(source.padded_size)
     if not source.contract.is_burst:
         answer = upscale(frame, source.contract, source.padded_size, source.reference)
         return frame_test_entries(frame, answer)
+    # Never the user's calibration frames, which must not travel with the bundle.
+    generated = Samples.load(None, source.contract)
+    sample = generated.graph_inputs(source.contract, source.padded_size)[0]
     inputs = [_repeating(tensor) for tensor in sample]
     return graph_test_entries(frame, inputs, source.reference.run(inputs))
 

@@ -53,13 +53,18 @@ class Verification:
         return not self.findings and all(check.passed for check in self.checks)
 
 
-def verify(bundle: Bundle | str | Path, *, timeout: float = DEFAULT_TIMEOUT) -> Verification:
+def verify(
+    bundle: Bundle | str | Path,
+    *,
+    calibration: str | Path | None = None,
+    timeout: float = DEFAULT_TIMEOUT,
+) -> Verification:
     """Repeat a build's checks: compile the graph again, and run the self-test on both back ends."""
     bundle = bundle if isinstance(bundle, Bundle) else Bundle.load(bundle)
     graph = bundle.entries[ONNX_ENTRY]
     exact = self_test(bundle, "onnx", OnnxBackend(graph))
     with Toolkit(timeout) as toolkit:
-        report = recompile(toolkit, bundle).report
+        report = recompile(toolkit, bundle, calibration).report
         simulated = self_test(bundle, "simulator", toolkit)
     subject = Subject(Graph(onnx.load_from_string(graph)), report, samples=[])
     findings = [*compiler_rules.cpu_layers(subject), *compiler_rules.register_overflows(subject)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from irsr.runtime.images import find_images
 from irsr.runtime.no_data import fill_no_data
 from irsr.runtime.stages import host_stages
 
+_GENERATED = "generated scenes"
 _SCENE = Size(320, 256)
 _CALIBRATION_FRAMES, _SCORED_FRAMES = 16, 4
 _CALIBRATION_PIXELS = 6 * 640 * 512  # calibration time and the bundle's size grow with this
@@ -30,6 +32,17 @@ class Samples:
     #: Other frames than those, if there are enough.
     scored: list[Frame]
 
+    @property
+    def are_generated(self) -> bool:
+        return self.origin == _GENERATED
+
+    def checksum(self) -> str:
+        """Enough to know the same calibration frames again, and nothing of what they show."""
+        digest = hashlib.sha256()
+        for frame in self.calibration:
+            digest.update(frame.tobytes())
+        return digest.hexdigest()
+
     @classmethod
     def load(cls, folder: Path | None, contract: Contract) -> Samples:
         count = _CALIBRATION_FRAMES + _SCORED_FRAMES
@@ -38,7 +51,7 @@ class Samples:
             # Pooled, as the frames that a network is scored on are: they hold the sharpest edges.
             pooled = [degrade(scene, contract.scale)[0] for scene in scenes[_SCORED_FRAMES::2]]
             return cls(
-                "generated scenes",
+                _GENERATED,
                 pooled + scenes[_SCORED_FRAMES + 1 :: 2],
                 scenes[:_SCORED_FRAMES],
             )

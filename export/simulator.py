@@ -2,29 +2,43 @@
 
 from __future__ import annotations
 
+from pathlib import Path
+
+from irsr.export.errors import BuildError
+from irsr.export.samples import Samples
 from irsr.export.toolkit import DEFAULT_TIMEOUT, Compiled, Toolkit
 from irsr.runtime.arrays import Tensor
 from irsr.runtime.bundle import ONNX_ENTRY, Bundle, array_entries
 
+_CHECKSUM_ENTRY = "calibration/frames.sha256"
 
-def simulate(bundle: Bundle) -> Toolkit:
-    """A back end: `Upscaler(bundle, backend=simulate)`."""
+
+def simulate(bundle: Bundle, calibration: str | Path | None = None) -> Toolkit:
+    """A back end: `Upscaler(bundle, backend=simulate)`.
+
+    An INT8 bundle that was built with a folder of frames needs that folder again as `calibration`.
+    """
     toolkit = Toolkit(DEFAULT_TIMEOUT)
     try:
-        recompile(toolkit, bundle)
+        recompile(toolkit, bundle, calibration)
     except BaseException:
         toolkit.close()
         raise
     return toolkit
 
 
-def recompile(toolkit: Toolkit, bundle: Bundle) -> Compiled:
-    return toolkit.compile(
-        bundle.entries[ONNX_ENTRY], _calibration(bundle), bundle.manifest.compiler_options
-    )
+def recompile(toolkit: Toolkit, bundle: Bundle, calibration: str | Path | None = None) -> Compiled:
+    if _CHECKSUM_ENTRY in bundle.entries:
+        samples = _samples_again(bundle, calibration)
+    else:
+        samples = _stored_samples(bundle)
+    return toolkit.compile(bundle.entries[ONNX_ENTRY], samples, bundle.manifest.compiler_options)
 
 
-def calibration_entries(samples: list[list[Tensor]]) -> dict[str, bytes]:
+def calibration_entries(frames: Samples, samples: list[list[Tensor]]) -> dict[str, bytes]:
+    """What a bundle keeps of its calibration. Of a user's own frames, that is only a checksum."""
+    if samples and not frames.are_generated:
+        return {_CHECKSUM_ENTRY: frames.checksum().encode()}
     entries = {}
     for number, sample in enumerate(samples):
         halves = [tensor.astype("float16") for tensor in sample]
@@ -32,7 +46,19 @@ def calibration_entries(samples: list[list[Tensor]]) -> dict[str, bytes]:
     return entries
 
 
-def _calibration(bundle: Bundle) -> list[list[Tensor]]:
+def _samples_again(bundle: Bundle, folder: str | Path | None) -> list[list[Tensor]]:
+    if folder is None:
+        raise BuildError(
+            "this INT8 bundle does not carry the frames that it was calibrated on, and the "
+            "simulator needs them: give their folder again as --calibration"
+        )
+    frames = Samples.load(Path(folder), bundle.manifest.contract)
+    if frames.checksum().encode() != bundle.entries[_CHECKSUM_ENTRY]:
+        raise BuildError(f"{folder} does not hold the frames that this bundle was calibrated on")
+    return frames.graph_inputs(bundle.manifest.contract, bundle.manifest.padded_size)
+
+
+def _stored_samples(bundle: Bundle) -> list[list[Tensor]]:
     samples: list[list[Tensor]] = []
     while sample := bundle.arrays(f"calibration/sample_{len(samples)}"):
         samples.append(sample)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -13,8 +13,8 @@ import numpy as np
 
 from irsr.runtime.bursts import read_burst
 from irsr.runtime.contract import Contract
-from irsr.runtime.errors import FrameError, IrsrError
-from irsr.runtime.files import refuse_to_overwrite, write_atomically
+from irsr.runtime.errors import FrameError, IrsrError, TagError
+from irsr.runtime.files import write_atomically
 from irsr.runtime.formats.page import Page
 from irsr.runtime.formats.pictures import holds_raw_plane
 from irsr.runtime.images import (
@@ -27,6 +27,7 @@ from irsr.runtime.images import (
     read_pages,
     write_pages,
 )
+from irsr.runtime.ownership import check_outputs
 from irsr.runtime.pipeline import ordered_map
 from irsr.runtime.preview import beside_bicubic
 from irsr.runtime.progress import clock, progress
@@ -47,12 +48,19 @@ class Job(NamedTuple):
 
 
 def plan(
-    source: Path, output: Path | str, contract: Contract, preview: Path | bool = False
+    source: Path,
+    output: Path | str,
+    contract: Contract,
+    preview: Path | bool = False,
+    *,
+    overwrite: bool = False,
+    also_read: Iterable[Path] = (),
 ) -> list[Job]:
     """Pair a file, each image in a folder, or each burst with its outputs.
 
     An `output` that ends in a slash is a folder. `preview` asks for a picture of each. If it is
-    True they lie beside the outputs.
+    True they lie beside the outputs. Only `overwrite` lets an output replace a file that is not
+    ours, and nothing lets it replace an input or a file in `also_read`.
     """
     target = Path(output)
     if not source.exists():
@@ -66,7 +74,7 @@ def plan(
     if preview:
         jobs = _with_previews(jobs, preview)
     outputs = [path for job in jobs for path in job.outputs]
-    refuse_to_overwrite(inputs, outputs)
+    check_outputs([*inputs, *also_read], outputs, overwrite)
     ((name, count),) = Counter(str(path.absolute()).casefold() for path in outputs).most_common(1)
     if count > 1:
         raise IrsrError(f"two outputs would both be {name}: rename one of the inputs")
@@ -146,8 +154,13 @@ def _output_suffix(source: Path) -> str:
     return ".tiff"
 
 
-def run(upscaler: Upscaler, jobs: list[Job]) -> Iterator[FrameError | None]:
-    """Yield, for each job in turn, None or what is wrong with its file. The rest go on."""
+def run(
+    upscaler: Upscaler, jobs: list[Job], no_data: float | None = None
+) -> Iterator[FrameError | None]:
+    """Yield, for each job in turn, None or what is wrong with its file. The rest go on.
+
+    `no_data` is a value that marks missing pixels in every file.
+    """
     workers = upscaler.frames_in_flight + 2  # and one each that is being read and written
     alone = len(jobs) == 1
 
@@ -155,19 +168,19 @@ def run(upscaler: Upscaler, jobs: list[Job]) -> Iterator[FrameError | None]:
         try:
             with clock("upscaling") if alone else nullcontext():
                 if upscaler.contract.is_burst:
-                    _fuse(upscaler, job)
+                    _fuse(upscaler, job, no_data)
                 else:  # a file's pages overlap only when files cannot, so the memory is the same
-                    _upscale(upscaler, job, workers if alone else 1)
+                    _upscale(upscaler, job, no_data, workers if alone else 1)
+        except TagError as error:
+            return FrameError(f"{job.source}: {error}")
         except FrameError as error:
             return error
-        except DAMAGE as error:  # a tag shows its faults only when it is rescaled or written
-            return FrameError(f"{job.source}: it has a damaged tag ({error})")
         return None
 
     return ordered_map(attempt, jobs, min(len(jobs), workers))
 
 
-def _upscale(upscaler: Upscaler, job: Job, workers: int) -> None:
+def _upscale(upscaler: Upscaler, job: Job, no_data: float | None, workers: int) -> None:
     def upscale(numbered: tuple[int, Page]) -> Page:
         number, page = numbered
         result = upscaler(frame := page.measurements())
@@ -175,12 +188,13 @@ def _upscale(upscaler: Upscaler, job: Job, workers: int) -> None:
             write_atomically(job.preview, beside_bicubic(frame, result))
         return page.enlarged(result)
 
-    pages = ordered_map(upscale, enumerate(read_pages(job.source)), workers)
+    given = (page.with_no_data(no_data) for page in read_pages(job.source))
+    pages = ordered_map(upscale, enumerate(given), workers)
     write_pages(job.targets[0], progress(pages, "page") if workers > 1 else pages)
 
 
-def _fuse(upscaler: Upscaler, job: Job) -> None:
-    pages = read_burst(job.source, upscaler.contract)
+def _fuse(upscaler: Upscaler, job: Job, no_data: float | None) -> None:
+    pages = [page.with_no_data(no_data) for page in read_burst(job.source, upscaler.contract)]
     frames = [page.measurements() for page in pages]
     if len({page.frame.dtype for page in pages}) == 1:  # missing data turns integers into floats
         common = np.result_type(*{frame.dtype for frame in frames})
@@ -193,4 +207,6 @@ def _fuse(upscaler: Upscaler, job: Job) -> None:
         write_atomically(job.preview, beside_bicubic(frames[0], image))
     page = pages[0].enlarged(image)
     write_pages(job.targets[0], [page])
-    write_pages(job.targets[1], [Page(uncertainty, page.tags)])
+    # The image's marker, such as 0, could be a true uncertainty.
+    tags = page.tags if page.tags.no_data is None else page.tags.with_no_data(np.nan)
+    write_pages(job.targets[1], [Page(uncertainty, tags)])

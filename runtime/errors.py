@@ -19,3 +19,7 @@ class BackendError(IrsrError):
 
 class BoardError(IrsrError):
     """A board could not be reached, or a job on it failed."""
+
+
+class TagError(FrameError):
+    """A file's EXIF, XMP or map tags cannot be carried to its output."""

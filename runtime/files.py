@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import errno
 import json
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from irsr.runtime.errors import IrsrError
+from irsr.runtime.errors import FrameError, IrsrError
+
+# Faults of one name, which need not stop the rest of a folder as a full disk does.
+_BAD_NAME = errno.ENAMETOOLONG, errno.EISDIR, errno.EINVAL, errno.EILSEQ
 
 
 @contextmanager
@@ -25,7 +29,8 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(file.fileno())
         partial.replace(path)
     except OSError as error:
-        raise IrsrError(f"cannot write {path}: {error.strerror}") from error
+        kind = FrameError if error.errno in _BAD_NAME else IrsrError
+        raise kind(f"cannot write {path}: {error.strerror}") from error
     finally:
         partial.unlink(missing_ok=True)
 
@@ -38,16 +43,3 @@ def write_atomically(path: Path, content: bytes) -> None:
 def as_lines(content: bytes) -> list[str]:
     """Text from other programs, in any of Unicode's encodings. Digits survive the others too."""
     return content.decode(json.detect_encoding(content), errors="replace").splitlines()
-
-
-def refuse_to_overwrite(inputs: Iterable[Path], outputs: Iterable[Path]) -> None:
-    """Stop if an output is an input, by whatever name or link."""
-    protected = {_identity(path): path for path in inputs if path.exists()}
-    for output in outputs:
-        if output.exists() and (victim := protected.get(_identity(output))):
-            raise IrsrError(f"writing {output} would overwrite the input {victim}")
-
-
-def _identity(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino

@@ -44,15 +44,15 @@ def check_burst_size(count: int, frame: Frame) -> None:
 
 
 def as_frame(given: Frame | Sequence[Frame]) -> Frame:
-    if isinstance(given, np.ma.MaskedArray) and np.any(given.mask):
-        raise FrameError("a masked array's mask would be lost: fill it with NaN first")
+    """The frame in this machine's byte order, with its mask if it has one."""
     frame = np.asarray(given)
     if frame.ndim != 2 or frame.dtype.kind not in "uif":
         raise FrameError(
             f"a frame is a 2-D array of numbers, not {frame.dtype} of shape {frame.shape}"
         )
     check_frame_size(Size(frame.shape[1], frame.shape[0]))
-    return np.ascontiguousarray(frame, frame.dtype.newbyteorder("="))
+    frame = np.ascontiguousarray(frame, frame.dtype.newbyteorder("="))
+    return np.ma.MaskedArray(frame, given.mask) if isinstance(given, np.ma.MaskedArray) else frame
 
 
 def as_burst(given: Frame | Sequence[Frame], contract: Contract) -> list[Frame]:

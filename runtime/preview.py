@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from irsr.runtime.arrays import Frame, resize
+from irsr.runtime.ownership import marked_png
 
 _CAPTION_HEIGHT, _GAP = 34, 6
 _SMALLEST_PANEL, _LARGEST_PANEL = 960, 2048
@@ -40,4 +41,4 @@ def side_by_side(panels: dict[str, Frame], width: int) -> bytes:
         white = 255, 255, 255
         cv2.putText(picture, caption, (8, 24), cv2.FONT_HERSHEY_SIMPLEX, 0.7, white, 1, cv2.LINE_AA)
         pictures.append(picture)
-    return cv2.imencode(".png", np.hstack(pictures)[:, :-_GAP])[1].tobytes()
+    return marked_png(cv2.imencode(".png", np.hstack(pictures)[:, :-_GAP])[1].tobytes())

@@ -60,7 +60,7 @@ class Upscaler:
     def map(self, frames: Iterable[Frame]) -> Iterator[Frame]:
         """Upscale many frames, in order, overlapping the host's work with the graph's."""
         # Copied, because a camera loop often refills one buffer while earlier frames are in hand.
-        return ordered_map(self, map(np.array, frames), self.frames_in_flight)
+        return ordered_map(self, map(_copied, frames), self.frames_in_flight)
 
     def fuse(self, burst: Frame | Sequence[Frame]) -> Fused:
         """For a burst model: frames x rows x columns, or a list, with the reference first."""
@@ -71,7 +71,7 @@ class Upscaler:
     def window(self, video: Iterable[Frame], length: int | None = None) -> Iterator[Fused]:
         """Fuse each frame of a video with those just before it, as soon as there are enough."""
         least = 1 if self.contract.any_frames else self.contract.frames
-        bursts = newest_first(map(np.array, video), length or self.contract.frames)
+        bursts = newest_first(map(_copied, video), length or self.contract.frames)
         return (self.fuse(burst) for burst in bursts if len(burst) >= least)
 
     def planes(self, frame: Frame | Sequence[Frame]) -> list[Frame]:
@@ -108,7 +108,8 @@ def upscale_planes(
     frames = as_burst(given, contract) if contract.is_burst else [as_frame(given)]
     height, width = frames[0].shape
     masks = [find_no_data(frame) for frame in frames]
-    filled = [f if mask is None else fill_no_data(f, mask) for f, mask in zip(frames, masks)]
+    values = [np.asarray(frame) for frame in frames]
+    filled = [f if mask is None else fill_no_data(f, mask) for f, mask in zip(values, masks)]
 
     size, stages = Size(width, height), host_stages(contract, dials)
     tiling = Tiling(size, fitted_tile(size, tile, contract) if backend.any_size else tile, contract)
@@ -126,8 +127,15 @@ def upscale_planes(
     planes = [np.ascontiguousarray(plane[inside]) for plane in stages.finish(strips, prepared)]
     if masks[0] is not None:
         for index, plane in enumerate(planes):
-            restore_no_data(plane, np.nan if index else frames[0], masks[0], contract.scale)
+            restore_no_data(plane, np.nan if index else values[0], masks[0], contract.scale)
+    if isinstance(frames[0], np.ma.MaskedArray):
+        mask = np.ma.getmaskarray(frames[0]).repeat(contract.scale, 0).repeat(contract.scale, 1)
+        return [np.ma.MaskedArray(plane, mask.copy()) for plane in planes]
     return planes
+
+
+def _copied(frame: Frame) -> Frame:
+    return np.asanyarray(frame).copy()  # which keeps a mask
 
 
 def _in_flight(backend: Backend) -> int:

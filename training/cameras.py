@@ -95,7 +95,7 @@ def _sensor_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Frame:
     grain: Frame = rng.standard_normal(shape, np.float32)
     if rng.random() < 0.1:  # as a camera's own filter leaves it
         grain = cv2.GaussianBlur(grain, (5, 5), rng.uniform(0.3, 0.7), None, rng.uniform(0.3, 0.7))
-        grain /= grain.std()
+        grain = grain / grain.std()
     for axis, usual in enumerate((0.35, 0.65)):
         strength = rng.uniform(0, 1.6 if rng.random() < 0.1 else usual)
         grain += np.expand_dims(strength * rng.standard_normal(shape[axis], np.float32), 1 - axis)

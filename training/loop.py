@@ -19,7 +19,7 @@ from irsr.models.network import Network
 from irsr.models.registry import SHIPPED_NAMES, find_model
 from irsr.models.weights import CHECKPOINT, WEIGHTS, Weights, find_weights
 from irsr.runtime.errors import IrsrError
-from irsr.runtime.files import refuse_to_overwrite
+from irsr.runtime.ownership import check_outputs
 from irsr.runtime.progress import Bar
 from irsr.training.checkpoint import resume, run_in, save_checkpoint, snapshot
 from irsr.training.loss import loss_for
@@ -102,7 +102,7 @@ def _beginning(
         network = find_model(model).create(scale, **settings)
         return network, Weights(model, network.contract.scale, {}, origin, settings)
     path = find_weights(model, scale, start, any_scale=True)
-    refuse_to_overwrite([path], [folder / CHECKPOINT, folder / WEIGHTS])
+    check_outputs([path], [folder / CHECKPOINT, folder / WEIGHTS], overwrite=True)
     earlier = Weights.load(path, expected=model)
     run = replace(
         earlier,
@@ -122,6 +122,8 @@ def _beginning(
 def _open_folder(folder: Path, run: Weights, network: Network, optimiser: Optimizer) -> int:
     """Returns the steps that are already done."""
     if (folder / CHECKPOINT).exists():
+        if (folder / WEIGHTS).exists():
+            Weights.load(folder / WEIGHTS)  # which refuses a file that is not ours to replace
         return resume(folder / CHECKPOINT, run, network, optimiser)
     if (folder / WEIGHTS).exists():
         raise IrsrError(f"{folder / WEIGHTS} would be overwritten: choose another folder")

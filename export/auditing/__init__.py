@@ -97,7 +97,7 @@ def audit(
         contract, tile = bundle.manifest.contract, bundle.manifest.padded_size
         inputs = Samples.load(folder, contract).graph_inputs(contract, tile)
         with Toolkit(timeout) as toolkit:
-            report = recompile(toolkit, bundle).report
+            report = recompile(toolkit, bundle, folder).report
         return examine(
             Subject(Graph(onnx.load_from_string(bundle.entries[ONNX_ENTRY])), report, inputs)
         )

@@ -9,19 +9,30 @@ import numpy as np
 from irsr.runtime.arrays import Frame, cast_like, exact_float
 from irsr.runtime.contract import Size
 from irsr.runtime.formats.tags import Tags
-from irsr.runtime.no_data import find_no_data, restore_no_data
+from irsr.runtime.no_data import find_no_data, restore_no_data, step_off_marker
 
 
 class Page(NamedTuple):
     frame: Frame
     tags: Tags = Tags()
 
+    def with_no_data(self, marker: float | None) -> Page:
+        """This page, in which `marker` stands for missing data too. None changes nothing."""
+        if marker is None:
+            return self
+        if self.tags.no_data is None:
+            return Page(self.frame, self.tags.with_no_data(marker))
+        frame = self.frame.copy()  # a file can name only one marker
+        frame[frame == marker] = self.tags.no_data
+        return Page(frame, self.tags)
+
     def measurements(self) -> Frame:
         """The frame, with NaN wherever it holds no data."""
-        missing, marker = find_no_data(self.frame), self.tags.no_data
-        if marker is not None and (marked := self.frame == marker).any():
-            missing = marked if missing is None else missing | marked
-        if missing is None:
+        marker = self.tags.no_data
+        masked = (
+            self.frame if marker is None else np.ma.array(self.frame, mask=self.frame == marker)
+        )
+        if (missing := find_no_data(masked)) is None:
             return self.frame
         return np.where(missing, np.nan, self.frame.astype(exact_float(self.frame), copy=False))
 
@@ -32,4 +43,6 @@ class Page(NamedTuple):
             missing = np.isnan(result[::scale, ::scale])
             restore_no_data(result, self.frame, missing, scale)
             result = cast_like(result, self.frame)
+        if self.tags.no_data is not None:
+            step_off_marker(result, self.frame, self.tags.no_data)
         return Page(result, self.tags.resized(Size(*result.shape[::-1])))

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
@@ -14,9 +17,11 @@ from PIL.ExifTags import Base as Tag
 from PIL.TiffImagePlugin import IFDRational
 
 from irsr.runtime.contract import Size
+from irsr.runtime.errors import TagError
 
 XMP = 700
 _PIXEL_SCALE, _TIE_POINTS, _TRANSFORM, _GEO_KEYS, _NO_DATA = 33550, 33922, 34264, 34735, 42113
+_RPC = 50844  # a satellite's or a drone's camera model, as rational polynomials
 _PLACES = {Tag.SubjectLocation, 37396}  # the other is SubjectArea
 # How pixels are stored, and places in the old file. The output has its own.
 _STORAGE = {*range(254, 269), *range(273, 282), 284, *range(288, 294), 297, 301, *range(317, 348)}
@@ -39,6 +44,15 @@ _XMP_IN_PIXELS = re.compile(
 # DJI's lens model: a date, then fx, fy, cx and cy in pixels, then distortions that have no unit.
 _XMP_DEWARP = re.compile(rb"(:DewarpData%b[^;\"'<]*;)((?:\s*[-+]?\d+\.?\d*,){4})" % _XMP_VALUE)
 _XMP_ORIENTATION = re.compile(rb"(tiff:Orientation%b)\d" % _XMP_VALUE)
+
+
+@contextmanager
+def blaming_tags() -> Iterator[None]:
+    """Report a failure within as the fault of a tag, which shows only once the tag is used."""
+    try:
+        yield
+    except (ValueError, TypeError, LookupError, ArithmeticError, struct.error) as error:
+        raise TagError(f"it has a damaged tag ({error})") from error
 
 
 @dataclass(frozen=True)
@@ -72,10 +86,16 @@ class Tags:
         return cls(main, exif, dict(found.get_ifd(IFD.GPSInfo)), xmp, width)
 
     @property
+    @blaming_tags()
     def no_data(self) -> float | None:
         """The value by which a map marks the pixels outside it."""
         return float(self.main[_NO_DATA]) if _NO_DATA in self.main else None
 
+    def with_no_data(self, marker: float) -> Tags:
+        """These tags, naming `marker` as the value for missing data."""
+        return replace(self, main={**self.main, _NO_DATA: str(marker).removesuffix(".0")})
+
+    @blaming_tags()
     def resized(self, size: Size) -> Tags:
         """For the same view in a frame of `size`. Lengths in millimetres stay as they are."""
         factor, main, exif = size.width / self.width, dict(self.main), dict(self.exif)
@@ -123,4 +143,9 @@ def _resized_map(tags: dict[int, Any], factor: float) -> dict[int, tuple[float, 
         matrix = changed[_TRANSFORM] = np.array(tags[_TRANSFORM], float).reshape(4, 4)
         matrix[:, :2] /= factor
         matrix[:, 3] -= shift * matrix[:, :2].sum(axis=1)
+    if _RPC in tags:  # which counts rows and columns from the first pixel's centre
+        model = changed[_RPC] = np.array(tags[_RPC], float)
+        offsets, scales = [2, 3], [7, 8]
+        model[offsets] = (model[offsets] + 0.5) * factor - 0.5
+        model[scales] *= factor
     return {tag: tuple(values.ravel().tolist()) for tag, values in changed.items()}

@@ -1,7 +1,8 @@
-"""Frames into files, with their tags."""
+"""Frames into files, with their tags, and with our mark where the format has room for it."""
 
 from __future__ import annotations
 
+import io
 import struct
 from collections.abc import Iterable
 from functools import partial
@@ -15,7 +16,8 @@ from PIL.ExifTags import Base as Tag
 
 from irsr.runtime.errors import FrameError
 from irsr.runtime.formats.page import Page
-from irsr.runtime.formats.tags import XMP
+from irsr.runtime.formats.tags import XMP, blaming_tags
+from irsr.runtime.ownership import MARK, marked_jpeg, png_mark
 
 _SAMPLE_FORMATS = {"u": 1, "i": 2, "f": 3}
 _LARGEST_TIFF = (1 << 32) - (1 << 24)
@@ -26,7 +28,7 @@ _PNG_CHUNK = 1 << 20  # bytes; some readers refuse a far larger one
 def write_tiff(file: BinaryIO, pages: Iterable[Page]) -> None:
     """Uncompressed, a page at a time. Pillow lays out the tags, but cannot write every type."""
     link = file.write(b"II*\0")  # where the next directory's place goes
-    start = link + 4
+    start = link + file.write(bytes(4) + MARK)
     for frame, tags in pages:
         if start + frame.nbytes > _LARGEST_TIFF:
             raise FrameError("the output is past a TIFF's limit of 4 GB: split the input")
@@ -43,11 +45,13 @@ def write_tiff(file: BinaryIO, pages: Iterable[Page]) -> None:
             Tag.StripByteCounts: frame.nbytes,
         }
         directory = TiffImagePlugin.ImageFileDirectory_v2()
-        directory.update({**tags.as_exif(), **storage, **({XMP: tags.xmp} if tags.xmp else {})})
+        with blaming_tags():
+            directory.update({**tags.as_exif(), **storage, **({XMP: tags.xmp} if tags.xmp else {})})
+            entries = directory.tobytes(start)
         file.seek(link)
         file.write(struct.pack("<I", start))
         file.seek(start)
-        file.write(directory.tobytes(start))
+        file.write(entries)
         file.write(np.ascontiguousarray(frame, frame.dtype.newbyteorder("<")).data)
         link, start = start + 2 + 12 * len(directory), file.tell() + file.tell() % 2
 
@@ -62,8 +66,10 @@ def write_png(file: BinaryIO, page: Page) -> None:
 
     file.write(b"\x89PNG\r\n\x1a\n")
     chunk(b"IHDR", struct.pack(">IIB4x", *frame.shape[::-1], 8 * frame.itemsize))
-    if exif := page.tags.as_exif():
-        chunk(b"eXIf", exif.tobytes().removeprefix(b"Exif\0\0"))
+    file.write(png_mark())
+    with blaming_tags():
+        if exif := page.tags.as_exif():
+            chunk(b"eXIf", exif.tobytes().removeprefix(b"Exif\0\0"))
     if page.tags.xmp:
         chunk(b"iTXt", b"XML:com.adobe.xmp" + bytes(5), page.tags.xmp)
     packed = isal_zlib.compress(rows.data, 2)
@@ -73,12 +79,15 @@ def write_png(file: BinaryIO, page: Page) -> None:
 
 
 def write_jpeg(file: BinaryIO, page: Page) -> None:
-    picture, tags = Image.fromarray(page.frame), page.tags
-    picture.save(file, "JPEG", quality=95, exif=tags.as_exif(), xmp=tags.xmp)
+    picture, tags, buffer = Image.fromarray(page.frame), page.tags, io.BytesIO()
+    with blaming_tags():
+        picture.save(buffer, "JPEG", quality=95, exif=tags.as_exif(), xmp=tags.xmp)
+    file.write(marked_jpeg(buffer.getvalue()))
 
 
 def write_pgm(file: BinaryIO, page: Page) -> None:
-    file.write(cv2.imencode(".pgm", page.frame)[1].data)
+    kind, rest = cv2.imencode(".pgm", page.frame)[1].tobytes().split(b"\n", 1)
+    file.write(kind + b"\n# " + MARK + rest)
 
 
 def write_npy(file: BinaryIO, page: Page) -> None:
@@ -86,5 +95,5 @@ def write_npy(file: BinaryIO, page: Page) -> None:
 
 
 def write_grid(file: BinaryIO, page: Page, delimiter: str) -> None:
-    digits = 7 if page.frame.dtype == np.float32 else 15
-    np.savetxt(file, page.frame, f"%.{digits}g", delimiter)
+    for row in page.frame:  # as text, each value gets the fewest digits that read back exactly
+        file.write(f"{delimiter.join(row.astype(str))}\n".encode())

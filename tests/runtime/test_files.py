@@ -159,7 +159,7 @@ def test_a_write_that_fails_midway_leaves_the_old_file(tmp_path):
     limited = (
         "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (999, 999)); import irsr.cli.__main__"
     )
-    command = [sys.executable, "-Bc", limited, "upscale", source, "-o", target]
+    command = [sys.executable, "-Bc", limited, "upscale", source, "-o", target, "--overwrite"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (1, f"irsr: cannot write {target}: File too large\n")
     assert target.read_text() == "old"

@@ -109,7 +109,6 @@ def test_missing_data_stays_put(upscaler, marker):
         np.zeros((0, 4)),
         np.zeros((4, 4), bool),
         np.zeros((1, 20_000)),
-        np.ma.masked_equal(np.eye(4), 0),
     ],
 )
 def test_what_is_no_frame_is_refused(upscaler, array):
