@@ -1,4 +1,4 @@
-"""The EIRSR paper's ablation at a small budget, and what attention does for eirsr-t-opt."""
+"""The EIRSR paper's ablation at a small budget."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from irsr.evaluation.scoring import Score
 from irsr.training.recipe import Recipe
 
 _FAMILY = Recipe(steps=600, batch=4, patch=32, learning_rate=4e-3, optimiser="adam", control=0.2)
-_OPT = Recipe(steps=1500, batch=8, patch=48)
 # What is left out, the setting that does it, and the paper's loss of PSNR: parallel, serial.
 _REMOVED = [
     ("USCAB", "uscab", 0.73, 0.89),
@@ -34,21 +33,17 @@ class Row(NamedTuple):
 
 def ablation(training: Path, frames: Path) -> Iterator[Row]:
     @functools.cache
-    def score(model: str, parallel: bool = False, removed: str = "") -> Score:
+    def score(parallel: bool, removed: str = "") -> Score:
         settings = ({"parallel": True} if parallel else {}) | ({removed: False} if removed else {})
-        recipe = _OPT if model == "eirsr-t-opt" else _FAMILY
-        return score_middles(trained(model, training, recipe, settings=settings), frames, 80)
+        return score_middles(trained("eirsr-t", training, _FAMILY, settings=settings), frames, 80)
 
     def row(name: str, without: str, part: Score, whole: Score, paper: float | None) -> Row:
         return Row(name, without, part.gain_db, 100 * (1 - part.psnr_db / whole.psnr_db), paper)
 
     for parallel in (True, False):
-        name, whole = f"eirsr-t, {'parallel' if parallel else 'serial'}", score("eirsr-t", parallel)
+        name, whole = f"eirsr-t, {'parallel' if parallel else 'serial'}", score(parallel)
         yield Row(name, "", whole.gain_db, None, None)
         for without, setting, *papers in _REMOVED:
             # With one path gone, both arrangements are the same network.
-            part = score("eirsr-t", parallel and setting not in ("ccb", "rctb"), setting)
+            part = score(parallel and setting not in ("ccb", "rctb"), setting)
             yield row(name, without, part, whole, papers[not parallel])
-    whole = score("eirsr-t-opt")
-    yield Row("eirsr-t-opt", "", whole.gain_db, None, None)
-    yield row("eirsr-t-opt", "attention", score("eirsr-t-opt", False, "attention"), whole, None)

@@ -17,11 +17,10 @@ from typing import Any
 
 from tabulate import tabulate
 
-from irsr.benchmarks import bursts, plots, reports, single_frame, table5
+from irsr.benchmarks import bursts, peers, plots, reports, single_frame, table5
 from irsr.benchmarks.ablation import ablation
 from irsr.benchmarks.estimator_error import accuracy
-from irsr.benchmarks.fidelity import fidelity
-from irsr.benchmarks.peers import compare
+from irsr.benchmarks.fidelity import dials, fidelity
 from irsr.evaluation.report import as_table
 from irsr.evaluation.scoring import evaluate
 from irsr.runtime import Upscaler
@@ -33,12 +32,23 @@ def _table(rows: Iterable[Any], headers: str, *formats: str) -> str:
     return tabulate(rows, headers.split("|"), tablefmt="pipe", floatfmt=formats or "g")
 
 
-def _peers(arguments: argparse.Namespace) -> str:
-    results = list(compare(arguments.frames))
+def _routes(results: Iterable[Iterable[Any]]) -> str:
+    headers = "Model|Route|Precision|NPU ms (estimated)|dB over bicubic (measured)|Worst frame"
+    return _table(results, headers, "", "", "", ".1f", "+.3f", "+.2f")
+
+
+def _camera(arguments: argparse.Namespace) -> str:
+    results = list(peers.on_camera_frames(arguments.frames))
     points = [each[:5] for each in results if each.gain_db > 0]
     (_IMAGES / "peers.png").write_bytes(plots.quality_plot(points))
-    headers = "Model|Route|Precision|NPU ms (estimated)|dB over bicubic (measured)|Worst frame"
-    table = _table(results, headers, "", "", "", ".1f", "+.3f", "+.2f")
+    unsharp = (
+        "Bicubic and an unsharp mask",
+        "",
+        "",
+        None,
+        *single_frame.unsharp_mask(arguments.frames),
+    )
+    table = _routes([*results, unsharp])
     return f"{table}\n\n![Quality against estimated time, where it beats bicubic](images/peers.png)"
 
 
@@ -65,20 +75,18 @@ def _piunet_opt(arguments: argparse.Namespace) -> str:
 
 
 def _scales(arguments: argparse.Namespace) -> str:
-    headers = "Model|Scale|NPU ms (estimated)|dB over bicubic (measured)|Worst frame"
-    return _table(single_frame.scales(arguments.frames), headers, "", "", ".1f", "+.3f", "+.2f")
+    headers = "Model|Scale|NPU ms (estimated)|Camera, dB|Worst frame|Pooled, dB|Worst frame"
+    return _table(single_frame.scales(arguments.frames), headers, "", "", ".1f", *["+.2f"] * 4)
 
 
 def _alike(arguments: argparse.Namespace) -> str:
     rows = single_frame.trained_alike(arguments.training, arguments.frames)
-    return _table(rows, "Model|dB over bicubic (measured)|Worst frame", "", "+.3f", "+.2f")
+    return _table(rows, "Model|Camera, dB over bicubic|Pooled", "", "+.2f", "+.2f")
 
 
-def _enhance(arguments: argparse.Namespace) -> str:
-    headers = "Noise|Stripes|Default, dB|Default and the best guided filter|`enhance`"
-    return _table(
-        single_frame.enhance(arguments.frames), headers, ".1%", ".1%", ".2f", ".2f", ".2f"
-    )
+def _dials(arguments: argparse.Namespace) -> str:
+    headers = "`--sharpen`|`--denoise`|Edge slope over bicubic's|White noise left|Camera, dB"
+    return _table(dials(arguments.frames), headers, "g", "g", ".2f", ".0%", "+.2f")
 
 
 def _ablation(arguments: argparse.Namespace) -> str:
@@ -132,11 +140,12 @@ def _suites(_: argparse.Namespace) -> str:
 
 
 SECTIONS: dict[str, Callable[[argparse.Namespace], str]] = {
-    "peers": _peers,
+    "camera": _camera,
+    "peers": lambda arguments: _routes(peers.on_pooled_frames(arguments.frames)),
     "sources": _sources,
     "alike": _alike,
     "scales": _scales,
-    "enhance": _enhance,
+    "dials": _dials,
     "ablation": _ablation,
     "fidelity": lambda arguments: _table(fidelity(arguments.frames), "Check|Measured"),
     "table5-fp16": lambda _: _table5("fp16"),

@@ -1,57 +1,84 @@
-"""eirsr-t-opt at each scale, against a peer with the same training, and on noisy frames."""
+"""eirsr-t-opt at each scale, without its gate, and beside the simpler things that one could do."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import product
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from irsr.benchmarks.trials import trained
-from irsr.evaluation.bursts import span
-from irsr.evaluation.clean_up import guided_filter
-from irsr.evaluation.degradation import degrade, with_sensor_noise
+from irsr.evaluation.degradation import CAMERA, POOL, through_camera
 from irsr.evaluation.metrics import psnr
-from irsr.evaluation.scoring import evaluate
+from irsr.evaluation.scoring import bicubic, camera_seed, evaluate
 from irsr.evaluation.sources import read_measurements
 from irsr.export import build
 from irsr.models.weights import load_network
+from irsr.runtime import Upscaler
+from irsr.runtime.arrays import Frame
 from irsr.runtime.images import find_images
 from irsr.training.recipe import Recipe
 
-# Deviations of the noise and of the stripes, as fractions of a frame's span.
-_SENSORS = [(0.005, 0.005), (0.01, 0.01), (0.03, 0.02)]
-_FILTERS = [(strength, radius) for strength in (1, 2, 3, 4) for radius in (1, 2, 3)]
+# In output pixels: the smoothing's deviation, the mask's deviation, and how much of it is added.
+_UNSHARP_SETTINGS = list(product((0.3, 0.7, 1.0, 1.3), (1.5, 2.5), (0.5, 1, 2, 3)))
+_TRIALS: dict[str, dict[str, bool]] = {
+    "eirsr-t-opt": {},
+    "Without the attention": {"attention": False},
+    "Without the gate or the attention": {"gate": False},
+}
 
 
-def scales(frames: Path) -> Iterator[tuple[str, str, float, float, float]]:
-    for scale in (3, 4):
-        for model in ("eirsr-t-opt", "ecbsr-m4c16"):
-            network = load_network(model, scale)
-            score = evaluate(network.planes, network.contract, frames).overall
-            milliseconds = build(model, scale=scale).manifest.estimate["npu_ms"]
-            yield model, f"x{scale}", milliseconds, score.gain_db, score.worst_gain_db
+def scales(frames: Path) -> Iterator[tuple[str | float | None, ...]]:
+    """Each model's estimated time, and its mean and worst gain under each degradation."""
+    for scale in (2, 3, 4):
+        for name in ("enhance", "faithful"):
+            upscaler = Upscaler(name, "onnx", scale=scale)
+            score = partial(evaluate, upscaler.planes, upscaler.contract, frames)
+            gains = [
+                (s.gain_db, s.worst_gain_db) for s in (score(d).overall for d in (CAMERA, POOL))
+            ]
+            yield name, f"x{scale}", upscaler.bundle.manifest.estimate["npu_ms"], *sum(gains, ())
+        if scale > 2:
+            peer = load_network("ecbsr-m4c16", scale)
+            pooled = evaluate(peer.planes, peer.contract, frames, POOL).overall
+            milliseconds = build("ecbsr-m4c16", scale=scale).manifest.estimate["npu_ms"]
+            yield (
+                "ecbsr-m4c16",
+                f"x{scale}",
+                milliseconds,
+                None,
+                None,
+                pooled.gain_db,
+                pooled.worst_gain_db,
+            )
 
 
 def trained_alike(training: Path, frames: Path) -> Iterator[tuple[str, float, float]]:
-    """From scratch, on the very same patches. Only the learning rate is each model's own."""
-    for model in ("eirsr-t-opt", "abpn"):
-        network = trained(model, training, Recipe.for_model(model, steps=6000, patch=32))
-        score = evaluate(network.planes, network.contract, frames).overall
-        yield model, score.gain_db, score.worst_gain_db
+    """With and without its gate and attention, from scratch, on the very same patches."""
+    recipe = Recipe.for_model("eirsr-t-opt", steps=3000, batch=8, patch=64, bfloat16=True)
+    for name, settings in _TRIALS.items():
+        network = trained("eirsr-t-opt", training, recipe, settings=settings)
+        score = partial(evaluate, network.planes, network.contract, frames)
+        yield name, score(CAMERA).overall.gain_db, score(POOL).overall.gain_db
 
 
-def enhance(frames: Path) -> Iterator[tuple[float, ...]]:
-    """Mean PSNR against the clean frame. The filter gets the best of twelve settings."""
-    default, cleaning = (load_network("eirsr-t-opt", weights=w) for w in ("default", "enhance"))
-    pairs = [degrade(next(read_measurements(p)), 2) for p in find_images(frames, recursive=True)]
-    for noise, stripes in _SENSORS:
-        rng, scores = np.random.default_rng(0), []
-        for low, truth in pairs:
-            noisy = with_sensor_noise(low, noise * span(truth), stripes * span(truth), rng)
-            plain, cleaned = default.planes(noisy)[0], cleaning.planes(noisy)[0]
-            filtered = (guided_filter(plain, k * noise * span(truth), r) for k, r in _FILTERS)
-            images = (plain, cleaned, *filtered)
-            scores.append([psnr(each[16:-16, 16:-16], truth[16:-16, 16:-16]) for each in images])
-        plain_db, cleaned_db, *filtered_db = np.mean(scores, axis=0)
-        yield noise, stripes, plain_db, max(filtered_db), cleaned_db
+def unsharp_mask(frames: Path) -> tuple[float, float]:
+    """The mean and worst gain of bicubic, smoothing and an unsharp mask, at its best setting."""
+    gains, inner = [], np.s_[16:-16, 16:-16]
+    for path in find_images(frames, recursive=True):
+        rng = np.random.default_rng(camera_seed(path))
+        low, truth = through_camera(next(read_measurements(path)), 2, rng)
+        plain = bicubic(low, 2)
+        images = [plain, *(_unsharp(plain, *setting) for setting in _UNSHARP_SETTINGS)]
+        baseline, *scores = (psnr(image[inner], truth[inner]) for image in images)
+        gains.append(np.subtract(scores, baseline))
+    best = np.array(gains)[:, np.mean(gains, axis=0).argmax()]
+    return float(best.mean()), float(best.min())
+
+
+def _unsharp(image: Frame, smoothing: float, radius: float, amount: float) -> Frame:
+    smooth: Frame = cv2.GaussianBlur(image, (0, 0), smoothing)
+    return smooth + amount * (smooth - cv2.GaussianBlur(smooth, (0, 0), radius))

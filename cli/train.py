@@ -32,6 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     recipe.add_argument("--batch", type=int, help="patches in a step")
     recipe.add_argument("--patch", type=int, help="a patch's side, in input pixels")
     recipe.add_argument("--learning-rate", type=float, help="the peak, before the cosine decay")
+    recipe.add_argument("--weight-decay", type=float)
     recipe.add_argument("--optimiser", choices=["soap", "adam"])
     recipe.add_argument("--seed", type=int)
     options.add_degradation(recipe)

@@ -76,6 +76,11 @@ def bicubic(frame: Frame, scale: int) -> Frame:
     return resize(frame, scale, cv2.INTER_CUBIC)
 
 
+def camera_seed(path: Path) -> int:
+    """Gives each file a camera of its own, whatever else its folder holds."""
+    return zlib.crc32(os.fsencode(path.stem))
+
+
 def score_frame(
     run: Run, contract: Contract, frame: Frame, degradation: str = POOL, seed: int = 0
 ) -> Score | None:
@@ -133,7 +138,7 @@ def _score(
 def evaluate(
     run: Run, contract: Contract, folder: Path, degradation: str | None = None
 ) -> Evaluation:
-    """Score every frame in a folder. Each gets a camera of its own, by its file's name."""
+    """Score every frame in a folder, under the `degradation` that suits the model by default."""
     chosen = chosen_degradation(contract, degradation)
     scenes = find_scenes(folder) if contract.is_burst else []
 
@@ -142,7 +147,7 @@ def evaluate(
             yield score_scene(run, contract, path)
         else:
             frames = progress(read_measurements(path), "frame")
-            for seed, frame in enumerate(frames, zlib.crc32(os.fsencode(path.stem))):
+            for seed, frame in enumerate(frames, camera_seed(path)):
                 yield score_frame(run, contract, frame, chosen, seed)
 
     items = [(scene.parent.name, scene) for scene in scenes] or [

@@ -43,8 +43,7 @@ class EirsrTOpt(Network):
 
         self.early = nn.Sequential(block(PLANES, _TRUNK_GAIN), block(), block())
         self.gate = SoftnessGate(PLANES, _WIDTH, attention) if gate else None
-        # The gate starts at a half.
-        self.late = nn.Sequential(block(gain=2 if gate else 1), block())
+        self.late = nn.Sequential(block(), block())
         self.tail = CompactConv(
             _WIDTH, (PACKING * scale) ** 2, identity=False, bottleneck=False, gain=0.2 / _TRUNK_GAIN
         )

@@ -107,7 +107,7 @@ MODELS = {
             "EIRSR's three blocks, shaped for the NPU",
             EirsrTOpt,
             _ANY_SCALE,
-            {"generated": 0.15, "edges": 0.01, "zoomed": 0.2},
+            {"weight_decay": 0.05, "generated": 0.15, "edges": 0.01, "zoomed": 0.2},
             default_weights="enhance",
             earlier_designs={1: EirsrTOptV1},
         ),

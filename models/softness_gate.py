@@ -11,6 +11,8 @@ _WIDTH = 16
 _STRIDE = 16  # input pixels that one token covers, along each side
 # At the trunk's learning rate the gate saturates. This factor slows it, and is fused at export.
 _DAMPING = 0.5
+# A gate that can shut works far down the sigmoid's tail, where an NPU's lookup table is coarse.
+_LEAST_FACTOR = 0.25
 _MASKED = -30.0  # a score that leaves a token no say, and that INT8 can hold beside the others
 
 
@@ -65,4 +67,4 @@ class SoftnessGate(nn.Module):
         if self.training and min(planes.shape[2:]) < _STRIDE:  # too small a patch for one token
             planes = planes.repeat(1, 1, 2, 2)
         summary = self.attention(self.to_tokens(planes)).mean((2, 3), keepdim=True)
-        return torch.sigmoid(self.factors(summary) * _DAMPING)
+        return _LEAST_FACTOR + torch.sigmoid(self.factors(summary) * _DAMPING)

@@ -97,7 +97,7 @@ def _from_version_2(header: dict[str, Any]) -> None:
         header["settings"]["design"] = 1
     run = header["training"]
     while run and "recipe" in run:  # and the runs that it was fine-tuned from
-        run["recipe"]["degradation"] = "pool"
+        run["recipe"].update(degradation="pool", weight_decay=0.0)
         run = run.get("start")
 
 

@@ -54,6 +54,12 @@ def upscaler():
 
 
 @pytest.fixture(scope="session")
+def faithful():
+    with Upscaler("faithful") as keeps_means:
+        yield keeps_means
+
+
+@pytest.fixture(scope="session")
 def shipped():
     return Bundle.load()
 

@@ -149,7 +149,10 @@ def _step(
     if not torch.nn.utils.clip_grad_norm_(network.parameters(), _LARGEST_GRADIENT).isfinite():
         raise IrsrError(f"training diverged at step {step}: try a lower --learning-rate")
     if team.leads:
-        optimiser.param_groups[0]["lr"] = recipe.learning_rate * schedule(step, recipe.steps)
+        rate = recipe.learning_rate * schedule(step, recipe.steps)
+        optimiser.param_groups[0]["lr"] = rate
+        for parameter in network.parameters():
+            parameter.data *= 1 - rate * recipe.weight_decay
         optimiser.step()
     return float(loss.item())
 

@@ -43,7 +43,8 @@ def relative_rms(outputs: list[Tensor], batch: Batch, progress: float) -> Tensor
 
 def within_range(outputs: list[Tensor], batch: Batch, progress: float) -> Tensor:
     """The same, of what the `enhance` stages let through."""
-    return relative_rms([_clipped(outputs[0], *batch["extra"].chunk(2, dim=1))], batch, progress)
+    low, high = batch["extra"].chunk(2, dim=1)
+    return relative_rms([_clipped(outputs[0], low, high, batch["target"])], batch, progress)
 
 
 def centred_within_range(outputs: list[Tensor], batch: Batch, progress: float) -> Tensor:
@@ -55,7 +56,8 @@ def centred_within_range(outputs: list[Tensor], batch: Batch, progress: float) -
     averaging = (blocks[:, None] == blocks).float()[..., None, None] * (PACKING / side) ** 2
 
     detail = output - source
-    detail = _clipped(detail - functional.conv2d(detail, averaging), low - source, high - source)
+    detail = detail - functional.conv2d(detail, averaging)
+    detail = _clipped(detail, low - source, high - source, batch["target"] - source)
     drift = functional.conv2d(detail, averaging)
     limit = torch.where(drift > 0, low, high) - source
     # Differentiating the share would divide by almost nothing wherever a block is nearly flat.
@@ -63,10 +65,13 @@ def centred_within_range(outputs: list[Tensor], batch: Batch, progress: float) -
     return relative_rms([source + detail - shares * drift], batch, progress)
 
 
-def _clipped(values: Tensor, low: Tensor, high: Tensor) -> Tensor:
+def _clipped(values: Tensor, low: Tensor, high: Tensor, target: Tensor) -> Tensor:
+    """Clipped values, which keep a little gradient where that would bring them back in range."""
     clipped = values.clamp(low, high)
     excess = values - clipped
-    return clipped + _CLIPPED_GRADIENT * (excess - excess.detach())
+    # Where the target itself is past a limit, a gradient would push the value on for ever.
+    comes_back = (excess * (clipped - target)).detach() > 0
+    return clipped + _CLIPPED_GRADIENT * comes_back * (excess - excess.detach())
 
 
 def controlled(

@@ -17,6 +17,8 @@ class Recipe:
     patch: int = 48
     #: The peak, before the cosine decay.
     learning_rate: float = 4e-3
+    #: Each step shrinks every weight by this times the learning rate.
+    weight_decay: float = 0.0
     optimiser: str = "soap"
     seed: int = 0
     #: How inputs are made from the truth: "camera" or "pool". None is what suits the model.
@@ -32,8 +34,8 @@ class Recipe:
     #: The fraction that get a fine grain in their truth, which a burst can recover as detail.
     grainy: float = 0.0
     #: The fractions of cameras that are perfectly sharp, and that see faint point targets.
-    sharp: float = 0.17
-    points: float = 0.2
+    sharp: float = 0.11
+    points: float = 0.06
     #: The fraction of pooled single frames that get a sensor's noise and column stripes.
     noisy: float = 0.0
     #: The control term's weight at the start. It halves at each fifth of the run.
@@ -57,6 +59,8 @@ class Recipe:
         fractions += [self.sharp, self.points, self.sharpen]
         if not 0 < self.learning_rate < 1 or not all(0 <= each <= 1 for each in fractions):
             raise IrsrError("the learning rate and each fraction must be between 0 and 1")
-        amounts = self.seed, self.control, *self.shares.values()
+        amounts = self.seed, self.weight_decay, self.control, *self.shares.values()
         if not all(0 <= each < float("inf") for each in amounts):
-            raise IrsrError("the seed, the control term and the shares cannot be negative")
+            raise IrsrError(
+                "the seed, the weight decay, the control term and the shares cannot be negative"
+            )

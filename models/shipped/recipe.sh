@@ -4,7 +4,7 @@
 #     uv run models/shipped/recipe.sh DATA_DIR [PART...]
 #
 # DATA_DIR holds the sources that docs/training.md credits. Each part is a function below. They
-# need one core each, and all but `bundles` can run at once. A stopped part resumes.
+# need one core each, and `scales` and `faithful` start from `enhance`. A stopped part resumes.
 set -eu
 data=$1
 shift
@@ -26,28 +26,32 @@ from() {
     echo "--weights=runs/$1/weights.safetensors"
 }
 
-# The same patches for eirsr-t-opt and for the ABPN that it is compared with.
-cameras="--batch 8 --patch 64 --generated 0.15 --edges 0.01 --zoomed 0.2"
+# The same scenes and cameras for eirsr-t-opt and for the ABPN that it is compared with.
+cameras="--batch 8 --generated 0.12 --edges 0.01 --zoomed 0.1 --share hit-uav=0.7"
 
 enhance() {
-    ship eirsr-t-opt-x2 eirsr-t-opt $cameras --bfloat16 --steps 80000 --learning-rate 0.003
+    ship eirsr-t-opt-x2 eirsr-t-opt $cameras --patch 64 --bfloat16 --steps 50000 --learning-rate 0.003
+}
+
+scales() {
     for scale in 3 4; do
         ship "eirsr-t-opt-x$scale" eirsr-t-opt "$(from eirsr-t-opt-x2)" --scale "$scale" \
-            $cameras --bfloat16 --steps 8000 --learning-rate 0.002
+            $cameras --patch 64 --bfloat16 --steps 4000 --learning-rate 0.0015
     done
 }
 
 abpn() {
     # Its layers carry the whole picture, which bfloat16 would round.
-    ship abpn-x2-enhance abpn $cameras --steps 80000
+    ship abpn-x2-enhance abpn $cameras --patch 48 --steps 50000
 }
 
 faithful() {
-    pooled="--set faithful=1 --batch 8 --patch 64 --generated 0.3 --edges 0.01 --zoomed 0.3"
-    ship eirsr-t-opt-x2-faithful eirsr-t-opt $pooled --bfloat16 --steps 24000 --learning-rate 0.003
+    pooled="--set faithful=1 --bfloat16 --generated 0.2 --edges 0.005 --zoomed 0.1 --share hit-uav=0.5"
+    ship eirsr-t-opt-x2-faithful eirsr-t-opt "$(from eirsr-t-opt-x2)" $pooled \
+        --batch 6 --patch 96 --steps 18000 --learning-rate 0.002
     for scale in 3 4; do
         ship "eirsr-t-opt-x$scale-faithful" eirsr-t-opt "$(from eirsr-t-opt-x2-faithful)" \
-            --scale "$scale" $pooled --bfloat16 --steps 4000 --learning-rate 0.002
+            --scale "$scale" $pooled --batch 8 --patch 48 --steps 3000 --learning-rate 0.0015
     done
 }
 
@@ -75,6 +79,6 @@ bundles() {
     done
 }
 
-for part in ${*:-enhance abpn faithful bursts peers bundles}; do
+for part in ${*:-enhance scales faithful abpn bursts peers bundles}; do
     "$part"
 done

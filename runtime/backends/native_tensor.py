@@ -55,16 +55,18 @@ class NativeTensor:
         codes = np.ascontiguousarray(self._pixels(planes))
         if self._type.kind == "f":
             return _converted(codes, np.dtype(np.float32))
-        values = np.subtract(codes, self.attributes.zp, dtype=np.float32)
+        values = codes.astype(np.float32)
+        values -= np.float32(self.attributes.zp)
         values *= np.float32(self.attributes.scale)
         return values
 
     def _codes(self, tensor: Tensor) -> Tensor:
         if self._type.kind == "f":
             return _converted(tensor, self._type)
-        limits, attributes = np.iinfo(self._type), self.attributes
-        codes = np.rint(tensor / np.float32(attributes.scale)) + np.float32(attributes.zp)
-        return np.clip(codes, limits.min, limits.max, out=codes)
+        rows, attributes = tensor.reshape(-1, tensor.shape[-1]), self.attributes
+        depth = cv2.CV_8S if self._type.kind == "i" else cv2.CV_8U
+        codes = cv2.addWeighted(rows, 1 / attributes.scale, rows, 0, attributes.zp, dtype=depth)
+        return codes.reshape(tensor.shape)
 
     def _geometry(self, dims: list[int]) -> tuple[int, tuple[int, int, int, int]]:
         """The pixels from one row to the next; then the batch, groups, plane and group."""

@@ -20,7 +20,7 @@ class Page(NamedTuple):
         """This page, in which `marker` stands for missing data too. None changes nothing."""
         if marker is None:
             return self
-        if self.tags.no_data is None:
+        if self.tags.no_data is None or not (self.frame == self.tags.no_data).any():
             return Page(self.frame, self.tags.with_no_data(marker))
         frame = self.frame.copy()  # a file can name only one marker
         frame[frame == marker] = self.tags.no_data

@@ -27,11 +27,10 @@ from irsr.runtime.arrays import (
     less_level,
     pack,
     resize,
-    unpack,
 )
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.stages.contrast import high_pass, level, local_contrast
-from irsr.runtime.stages.local_range import LocalRange
+from irsr.runtime.stages.local_range import LocalRange, along_rows
 from irsr.runtime.stages.noise import noise_level
 from irsr.runtime.stages.protocol import Example, Measured, Prepared, Strips
 from irsr.runtime.stages.stripes import stripe_offsets
@@ -92,8 +91,11 @@ class Enhance:
         told = np.float32(_NOISE_REACH * noise * max(1, self.dials.denoise))
         contrast = np.maximum(local_contrast(detail, _CELL, PACKING), told)
         planes = np.empty((1, PLANES, *contrast.shape), np.float32)
-        np.divide(pack(detail, PACKING), contrast, out=planes[:, :-1])
-        np.divide(told, contrast, out=planes[0, -1])
+        for row in range(PACKING):
+            phases = detail[row::PACKING].reshape(*contrast.shape, PACKING)
+            cv2.split(phases, list(planes[0, row * PACKING :][:PACKING]))
+        planes[0, -1] = told
+        planes /= contrast
         limits, strength = LocalRange.of(frame, missing), self._strength(detail, noise)
         return Prepared([planes], _Context(frame, zero, clean, contrast, limits, strength))
 
@@ -102,8 +104,8 @@ class Enhance:
         result = np.empty(np.multiply(context.frame.shape, scale), context.frame.dtype)
         for rows, detail in _bands(strips):
             contrast = context.contrast[rows.start // PACKING : rows.stop // PACKING]
-            fine = unpack(detail * contrast, PACKING * scale)
-            fine += _enlarged(context.clean, rows, scale, cv2.INTER_LINEAR)
+            fine = _enlarged(context.clean, rows, scale, cv2.INTER_LINEAR)
+            _add_unpacked(detail, contrast, fine)
             if context.strength is not None:
                 plain = _enlarged(context.clean, rows, scale, cv2.INTER_CUBIC)
                 fine -= plain
@@ -186,6 +188,15 @@ def _enlarged(frame: Frame, rows: slice, scale: int, interpolation: int) -> Fram
     above = min(2, rows.start)
     enlarged = resize(frame[rows.start - above : rows.stop + 2], scale, interpolation)
     return enlarged[above * scale :][: (rows.stop - rows.start) * scale]
+
+
+def _add_unpacked(detail: Tensor, contrast: Frame, fine: Frame) -> None:
+    """Do `fine += unpack(detail * contrast)` without the two arrays in between."""
+    block = len(fine) // len(contrast)
+    factors = along_rows(contrast, block)[:, 0]
+    for row, channels in enumerate(detail.reshape(block, block, *contrast.shape)):
+        line = cv2.merge(list(channels)).reshape(factors.shape)
+        cv2.accumulateProduct(line, factors, fine[row::block])
 
 
 def _store(fine: Frame, offset: Frame | float, limits: LocalRange, result: Frame) -> None:

@@ -14,7 +14,7 @@ from irsr.runtime.arrays import Frame
 
 _BAND = 8  # pixels along a stripe that are averaged first
 _FEWEST_LINES = 32  # with fewer, stripes cannot be told from the scene
-_OUTLIER = 3.5  # deviations of the stripes, past which a line belongs to the scene
+_OUTLIER = 4.5  # deviations of the stripes, past which a line belongs to the scene
 _DEVIATION_OVER_MEDIAN = 1.48  # of normal values' magnitudes
 _NEARBY_FREQUENCIES = np.full(17, 1 / 17)
 _MARGIN = 1.45  # the power at each frequency scatters about the stripes' own
@@ -28,7 +28,7 @@ def stripe_offsets(frame: Frame) -> tuple[Frame, Frame]:
         return np.zeros(rows, np.float32), np.zeros(columns, np.float32)
     across, down = columns // _BAND, rows // _BAND
     by_row = cv2.resize(frame[:, : across * _BAND], (across, rows), interpolation=cv2.INTER_AREA)
-    by_column = cv2.resize(frame[: down * _BAND], (columns, down), interpolation=cv2.INTER_AREA)
+    by_column = frame[: down * _BAND].reshape(down, _BAND, columns).sum(axis=1) / _BAND
     return _offsets(_quiet_steps(cv2.transpose(by_row))), _offsets(_quiet_steps(by_column))
 
 
@@ -43,8 +43,9 @@ def _quiet_steps(bands: Frame) -> Frame:
     activity = np.vstack([activity[:1], np.maximum(activity[1:], activity[:-1]), activity[-1:]])
     sample = activity[:, ::5]
     sample = sample[sample > 0]  # which leaves out NaN, and whatever is saturated
-    quiet = np.float32(1.5 * _quantile(sample, 0.2) if sample.size else 1)
-    weights = np.square(quiet / np.maximum(activity, quiet))
+    quiet = np.float32(1.5 * _quantile(sample, 0.1) if sample.size else 1)
+    # An edge that runs along the column is as steady as a stripe, but its step is larger.
+    weights = np.square(quiet / np.maximum(activity, quiet)) / (1 + np.square(steps / (3 * quiet)))
     if np.isnan(weights).any():
         weights, steps = np.nan_to_num(weights), np.nan_to_num(steps)
     steps *= weights
@@ -74,6 +75,7 @@ def _offsets(halves: Frame) -> Frame:
     white = max(0, _quantile((power - unshared)[len(power) // 2 :], 0.5))
     gain = np.minimum(1, _MARGIN * white / (power + _TINY**2))
     offsets = np.fft.irfft(spectra[0] * gain)[: profiles.shape[1]]
+    offsets /= np.maximum(1, _in_deviations(offsets) / _OUTLIER)  # a pattern cut off by the edge
     offsets[1:] *= kept
     return (offsets - offsets.mean()).astype(np.float32)
 
@@ -84,6 +86,5 @@ def _in_deviations(values: Frame) -> Frame:
 
 
 def _quantile(values: Frame, share: float) -> float:
-    """As `np.quantile` without interpolation, which takes ten times as long on so few values."""
-    rank = int(share * len(values))
-    return float(np.partition(values, rank)[rank])
+    """As `np.quantile`, which takes ten times as long on so few values."""
+    return float(np.sort(values)[int(share * len(values))])

@@ -1,33 +1,78 @@
-"""The shipped weights of eirsr-t-opt other than the default bundle's."""
+"""The shipped weights and bundles: where they came from, and what they cost."""
+
+import json
+import os
+import subprocess
+from dataclasses import asdict, fields
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from irsr.evaluation.clean_up import guided_filter
-from irsr.evaluation.degradation import degrade, with_sensor_noise
-from irsr.evaluation.metrics import psnr
-from irsr.evaluation.scoring import bicubic
-from irsr.export import build
-from irsr.runtime import Upscaler
-from tests.frames import block_means, scene
+from irsr.cli import options
+from irsr.cli.main import parser
+from irsr.evaluation.scoring import evaluate
+from irsr.export import build, simulate
+from irsr.models.weights import Weights
+from irsr.runtime import DEFAULT_BUNDLE, Bundle, Upscaler
+from irsr.runtime.bundle import ONNX_ENTRY
+from irsr.runtime.contract import Size
+from irsr.runtime.images import find_images
+from irsr.training.recipe import Recipe
+from tests.frames import burst, scene
+from tests.runtime.test_enhance import assert_within_range
+
+SHIPPED = Path(__file__).parents[2] / "models/shipped"
+LOGGER = '#!/bin/sh\n[ "$1" = train ] && echo "$@" >> calls; true\n'
 
 
-@pytest.mark.parametrize("scale", [3, 4])
-def test_other_scales_build_keep_block_means_and_beat_bicubic(scale):
-    low, truth = degrade(scene(360, 300), scale)
-    result = Upscaler(build("eirsr-t-opt", size="80x60", scale=scale))(low)
-    assert np.abs(block_means(result, scale) - low).max() < 0.01
-    assert psnr(result, truth) > psnr(bicubic(low, scale), truth) + 1
+def test_each_weights_file_records_the_run_that_the_recipe_asks_for(tmp_path):
+    for name, script in (("irsr", LOGGER), ("cp", "#!/bin/sh\n")):
+        (tmp_path / name).write_text(script)
+        (tmp_path / name).chmod(0o755)
+    path = {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    subprocess.run(["sh", SHIPPED / "recipe.sh", "data"], cwd=tmp_path, env=path, check=True)
+    calls = map(parser().parse_args, map(str.split, (tmp_path / "calls").read_text().splitlines()))
+    runs = {call.output.name: call for call in calls}
+
+    for file in SHIPPED.glob("*.safetensors"):
+        training, call = Weights.load(file).training, runs[file.stem]
+        while call:
+            call.shares = dict(call.share)
+            asked = options.given(call, *(field.name for field in fields(Recipe)))
+            recorded = json.loads(json.dumps(asdict(Recipe(**training["recipe"]))))
+            assert asked == {name: recorded[name] for name in asked}, file.name
+            assert training["steps_done"] == recorded["steps"]
+            training, call = (
+                training.get("start"),
+                call.weights and runs[Path(call.weights).parent.name],
+            )
+        assert not training
 
 
-def test_enhance_beats_a_guided_filter_in_the_same_time(upscaler, small_bundle):
-    bundle = build("eirsr-t-opt", size="80x60", weights="enhance")
-    assert bundle.manifest.estimate["npu_ms"] == small_bundle.manifest.estimate["npu_ms"]
-    low, truth = degrade(scene(320, 240), 2)
-    noisy, enhance = with_sensor_noise(low, 3, 3, np.random.default_rng(0)), Upscaler(bundle)
-    filtered = (guided_filter(upscaler(noisy), 3 * k, r) for k in (1, 2, 3, 4) for r in (1, 2, 3))
-    assert psnr(enhance(noisy), truth) > max(psnr(each, truth) for each in filtered)
+@pytest.mark.parametrize("path", sorted(DEFAULT_BUNDLE.parent.glob("*.irsr")), ids=lambda p: p.stem)
+def test_each_bundle_holds_todays_weights(path):
+    network = Weights.load(SHIPPED / f"{path.stem}.safetensors").network()
+    given = burst(320, 256)[0] if network.contract.is_burst else scene(320, 256, dtype=np.float32)
+    upscaler = Upscaler(path)
+    assert upscaler.contract == network.contract
+    assert np.abs(upscaler(given) - network.planes(given)[0]).mean() < 0.01
 
-    counts = noisy.round().astype(np.uint16)
-    assert np.abs(enhance(counts) - enhance(counts.astype(np.float64))).max() <= 0.501
-    assert (enhance(np.full((20, 30), 21.5, np.float32)) == 21.5).all()
+
+def test_the_default_takes_a_quarter_of_abpns_time(yardstick, tmp_path):
+    assert Bundle.load().manifest.size == Size(640, 512)
+    (tmp_path / "a.onnx").write_bytes(Bundle.load().entries[ONNX_ENTRY])
+    for int8, most in ((False, 14.4), (True, 8.4)):
+        priced = yardstick(tmp_path / "a.onnx", int8)
+        assert priced["estimated_ms"] <= most
+        assert not priced["cpu_ops"]
+
+
+def test_int8_loses_next_to_nothing_and_keeps_the_range(shared, tmp_path):
+    for path in find_images(shared / "data/val", recursive=True)[::4]:
+        (tmp_path / path.name).symlink_to(path)
+    bundle = build("eirsr-t-opt", size="320x256", precision="int8")
+    with Upscaler(bundle, simulate) as int8, Upscaler(bundle) as exact:
+        assert_within_range(int8(scene()), scene())
+        before, after = (evaluate(u.planes, u.contract, tmp_path).overall for u in (exact, int8))
+    assert before.gain_db - after.gain_db <= 0.05

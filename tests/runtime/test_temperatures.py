@@ -19,9 +19,9 @@ KINDS = [
 
 
 @pytest.mark.parametrize(("dtype", "level", "span"), KINDS)
-def test_blocks_average_to_their_source(upscaler, dtype, level, span):
+def test_faithful_blocks_average_to_their_source(faithful, dtype, level, span):
     frame = scene(level=level, span=span, dtype=dtype)
-    result = upscaler(frame)
+    result = faithful(frame)
     assert result.dtype == frame.dtype.newbyteorder("=")
     rounding = 0.5 if frame.dtype.kind != "f" else np.spacing(frame.max()) + 1e-6 * span
     assert np.abs(block_means(result) - frame).max() <= rounding

@@ -35,9 +35,9 @@ def test_tiles_reproduce_a_filter_that_reaches_as_far_as_the_overlap(seed):
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 700), (3, 2), (251, 333), (513, 641)])
-def test_any_size_works(upscaler, shape):
+def test_any_size_works(faithful, shape):
     frame = scene(700, 520)[: shape[0], : shape[1]]
-    assert np.abs(block_means(upscaler(frame)) - frame).max() <= 0.5
+    assert np.abs(block_means(faithful(frame)) - frame).max() <= 0.5
 
 
 def test_a_frame_of_the_bundles_size_is_one_run(upscaler):
