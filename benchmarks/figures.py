@@ -19,7 +19,7 @@ from tabulate import tabulate
 
 from irsr.benchmarks import bursts, plots, reports, single_frame, table5
 from irsr.benchmarks.ablation import ablation
-from irsr.benchmarks.estimator_error import accuracy
+from irsr.benchmarks.estimator_error import accuracy, fit, read_tables
 from irsr.benchmarks.fidelity import fidelity
 from irsr.benchmarks.peers import compare
 from irsr.evaluation.report import as_table
@@ -105,10 +105,13 @@ def _table5(precision: str) -> str:
 
 
 def _estimator(arguments: argparse.Namespace) -> str:
+    tables = read_tables(arguments.timings)
+    costs = _table(fit(tables.values()).items(), "Cost|Microseconds")
     headers = (
-        "Network|Precision|Layers|Used in the fit|Measured / estimated|Median error of a layer"
+        "Network|Precision|Layers|Measured / estimated|The same, left out of the fit"
+        "|Median error of a layer, left out"
     )
-    return _table(accuracy(arguments.timings), headers, "", "", "", "", ".2f", ".0%")
+    return f"{costs}\n\n" + _table(accuracy(tables), headers, "", "", "", ".2f", ".2f", ".0%")
 
 
 def _suites(_: argparse.Namespace) -> str:

@@ -2,8 +2,8 @@
 
     microseconds = fixed cost + cost per cycle x cycles + cost per MB x (MB read + MB written)
 
-The costs are a non-negative least-squares fit to 126 layer times that others measured on one RK3588
-core at 1 GHz. The cost per MB depends on the kind of layer. docs/performance.md gives the error.
+The costs are fitted by `benchmarks/estimator_error.py` to 351 layer times that others measured on
+one RK3588 core. The cost per MB depends on the kind of layer. docs/performance.md gives the error.
 """
 
 from __future__ import annotations
@@ -15,12 +15,19 @@ from irsr.export.layers import CompilerReport, Layer
 from irsr.runtime.contract import round_up
 
 _LANES_IN, _LANES_OUT = 32, {"fp16": 16, "int8": 32}  # channels that one cycle takes and makes
-_FIXED_US = 28.4
-_US_PER_CYCLE = 0.952e-3
-_US_PER_MB = {"cpu": 1707.0, "reorder": 455.0, "pool": 223.0, "convolution": 91.1, "copy": 105.8}
+#: Microseconds for a layer, for a thousand cycles, and for a megabyte in each kind of layer.
+COSTS_US = {
+    "layer": 24.2,
+    "kilocycle": 0.881,
+    "convolution": 146.0,
+    "copy": 114.0,
+    "pool": 238.0,
+    "reorder": 455.0,
+    "cpu": 1710.0,
+}
 _REORDERING_OPS = ("Transpose", "exNorm", "exLayerNorm", "Softmax", "exSoftmax")
-#: Measured time over estimated time, on whole networks, lay between these.
-RANGE = (0.9, 1.5)
+#: Measured over estimated time lay between these, for each network when left out of the fit.
+RANGE = (0.8, 1.3)
 
 
 @dataclass(frozen=True)
@@ -61,9 +68,14 @@ def estimate(report: CompilerReport) -> Estimate:
     return Estimate(*(round(figure, 2) for figure in figures))
 
 
-def layer_ms(layer: Layer) -> float:
-    moving = 0 if layer.op == "Reshape" else layer_mb(layer) * _US_PER_MB[_kind(layer)]
-    return (_FIXED_US + _US_PER_CYCLE * layer_cycles(layer) + moving) / 1000
+def layer_ms(layer: Layer, costs_us: dict[str, float] = COSTS_US) -> float:
+    return sum(amount * costs_us[name] for name, amount in layer_work(layer).items()) / 1000
+
+
+def layer_work(layer: Layer) -> dict[str, float]:
+    """Return how much of each of `COSTS_US` a layer incurs."""
+    moved = {} if layer.op == "Reshape" else {_kind(layer): layer_mb(layer)}
+    return {"layer": 1, "kilocycle": layer_cycles(layer) / 1000, **moved}
 
 
 def layer_mb(layer: Layer) -> float:
@@ -94,7 +106,7 @@ def convolution_us(inputs: int, outputs: int, taps: int, groups: int = 1) -> flo
     """For one output pixel in FP16: enough to choose between two forms before compiling."""
     cycles = taps * convolution_cycles(inputs // groups, outputs)
     stored = sum(16 * math.ceil(channels / 8) for channels in (inputs, outputs))
-    return _US_PER_CYCLE * cycles + _US_PER_MB["convolution"] * stored / 1e6
+    return COSTS_US["kilocycle"] * cycles / 1000 + COSTS_US["convolution"] * stored / 1e6
 
 
 def _score_bytes(layer: Layer) -> int:
