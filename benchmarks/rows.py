@@ -63,12 +63,14 @@ def estimated_row(manifest: Manifest, timings: Timings) -> Row:
     row, estimate = _heading(manifest, timings), manifest.estimate
     put(row, "npu_ms", estimate["npu_ms"], "estimated")
     put(row, "onnxruntime_ms", timings.milliseconds["graph"].percentile(50), "measured")
+    host_rate = 1000 / (row["prepare_ms"] + row["finish_ms"])
     assumption = (
-        f"assumes that 2 and 3 cores give {CORE_SCALING[2]} and {CORE_SCALING[3]} times one, "
-        "and that the host keeps up"
+        f"assumes that 2 and 3 cores give {CORE_SCALING[2]} and {CORE_SCALING[3]} times one, up to "
+        "the rate at which this machine prepares and finishes one frame after another"
     )
     for cores, name in _RATES.items():
-        put(row, name, 1000 / estimate["npu_ms"] * CORE_SCALING[cores], "estimated", assumption)
+        npu_rate = 1000 / estimate["npu_ms"] * CORE_SCALING[cores]
+        put(row, name, min(npu_rate, host_rate), "estimated", assumption)
     for name in ("memory_mb", "traffic_mb", "read_mb"):
         put(row, name, estimate[name], "estimated")
     put(row, "write_mb", estimate["written_mb"], "estimated")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
@@ -19,6 +20,7 @@ from irsr.board.profiler import Stopwatch, layer_table, profile
 from irsr.board.remote import Board
 from irsr.runtime.backends import open_backend
 from irsr.runtime.bundle import Bundle
+from irsr.runtime.contract import Size
 from irsr.runtime.progress import clock
 
 SIZES = ("160x120", "320x256", "640x512", "1280x1024")
@@ -36,7 +38,7 @@ class Protocol:
 def bundles(
     models: Iterable[str], sizes: list[str] | None = None, **build_options: Any
 ) -> Iterator[Bundle]:
-    """Each bundle as it is, and each other model built at every size, one when it is needed."""
+    """Yield a bundle of one size for each row: a file's own sizes, or a model built at each."""
     for model in models:
         if model.lower().endswith(".onnx") or not (Path(model).suffix or Path(model).is_file()):
             from irsr.export import build
@@ -46,7 +48,8 @@ def bundles(
             for size in sizes or ([str(tile)] if tile else SIZES):
                 yield build(model, size=size, **build_options)
         else:
-            yield Bundle.load(model)
+            parts = Bundle.load(model).by_size([Size.parse(size) for size in sizes or []])
+            yield from sorted(parts, key=lambda each: math.prod(each.manifest.size))
 
 
 def estimate(bundle: Bundle, protocol: Protocol) -> Row:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import logging
-import os
 import subprocess
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from typing import Any
 
 from irsr.runtime.errors import BoardError
 from irsr.runtime.progress import clock
+from irsr.runtime.system import cache_folder
 
 _OLDEST_PYTHON, _OLDEST_GLIBC = [3, 9], [2, 28]
 _log = logging.getLogger(__name__)
@@ -37,7 +37,7 @@ def fetch_wheels(platform: dict[str, Any]) -> list[Path]:
     tags = [f"manylinux_2_{minor}_{machine}" for minor in range(platform["glibc"][1], 16, -1)]
     needed = [each for each in requires("irsr") or [] if "extra ==" not in each and each != "pip"]
     digest = hashlib.sha256(" ".join(needed).encode()).hexdigest()[:8]
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "irsr/wheels"
+    cache = cache_folder() / "wheels"
     folder = cache / f"python{python}-{tags[0]}-{digest}"
     if not folder.exists():
         _log.info("fetching wheels for Python %s on %s", python, machine)

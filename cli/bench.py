@@ -42,7 +42,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
     building = parser.add_argument_group("building")
     building.add_argument(
-        "--size", action="append", help="may be repeated (default: four, 160x120 to 1280x1024)"
+        "--size",
+        action="append",
+        help="may be repeated (default: a bundle's own, or four from 160x120 to 1280x1024)",
     )
     building.add_argument("--precision", choices=["fp16", "int8"])
     building.add_argument("--scale", type=int)
@@ -106,18 +108,18 @@ def run(arguments: argparse.Namespace) -> None:
 def _new_rows(arguments: argparse.Namespace) -> Iterator[Row]:
     from irsr.benchmarks import table5
     from irsr.board.remote import connect
-    from irsr.runtime import DEFAULT_BUNDLE, IrsrError
+    from irsr.runtime import IrsrError
     from irsr.runtime.backends import means_npu
 
     build_options = options.given(arguments, "precision", "scale", "weights")
     models = [name for name in arguments.models if not name.endswith(".json")]
     if not models:
-        ready_made = os.environ.get("IRSR_MODEL") or (not find_spec("rknn") and DEFAULT_BUNDLE)
-        wants_build = arguments.size or build_options or not ready_made
-        models = ["eirsr-t-opt" if wants_build else str(ready_made)]
-    if (arguments.size or build_options) and all(name.endswith(".irsr") for name in models):
+        chosen = os.environ.get("IRSR_MODEL") and not arguments.size
+        wants_build = build_options or (find_spec("rknn") and not chosen)
+        models = ["eirsr-t-opt" if wants_build else str(options.bundle_file(None))]
+    if build_options and all(name.endswith(".irsr") for name in models):
         raise IrsrError(
-            "a bundle's size, precision and weights are fixed: name a model to vary them"
+            "a bundle's precision, scale and weights are fixed: name a model to vary them"
         )
     bundles = table5.bundles(models, arguments.size, **build_options)
     protocol = table5.Protocol(arguments.duration, arguments.pin_clocks, arguments.layers)

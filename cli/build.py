@@ -21,6 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--weights", help="from `irsr train`, or `faithful` (default: those shipped)"
     )
     parser.add_argument("--frames", type=int, help="in a burst, for PIUnet and its variants")
+    parser.add_argument(
+        "--size",
+        action="append",
+        help="the input's WIDTHxHEIGHT; may be repeated (default: a graph's own, or 640x512)",
+    )
     options.add_compilation(parser)
     parser.add_argument(
         "--max-loss",
@@ -57,7 +62,8 @@ def report(manifest: Manifest, path: Path) -> str:
         manifest.parity["quality"],
         manifest.precision.upper(),
     )
-    warnings = [each for each in manifest.audit["findings"] if each["level"] == "warning"]
+    findings = [x for each in (manifest, *manifest.other_sizes) for x in each.audit["findings"]]
+    warnings = [each for each in findings if each["level"] == "warning"]
     rewrites = [
         f"{each['name']} ({len(each['applied'])})" for each in manifest.passes if each["applied"]
     ]
@@ -79,6 +85,10 @@ def report(manifest: Manifest, path: Path) -> str:
             "quality",
             f"{precision} loses {max(0, quality['loss_db']):.3f} dB of float's "
             f"{quality['float_gain_db']:+.2f} over bicubic (simulator, on {quality['scored_on']})",
+        ),
+        (
+            "other sizes",
+            "\n".join(f"{each.size}: {Estimate(**each.estimate)}" for each in manifest.other_sizes),
         ),
     ]
     return tabulate([row for row in rows if row[1]], tablefmt="plain")

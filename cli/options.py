@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -48,8 +47,26 @@ def add_upscaler(parser: argparse.ArgumentParser, other_models: str = "a bundle"
         default="auto",
         help="auto is the NPU on an RK3588, else onnx; the simulator has the NPU's arithmetic",
     )
-    parser.add_argument("--cores", type=int, choices=[1, 2, 3], default=3, help="of the NPU")
+    add_cores(parser)
     add_simulators_calibration(parser)
+
+
+def add_cores(parser: argparse.ArgumentParser) -> None:
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--cores", type=int, choices=[1, 2, 3], help="of the NPU (default: 3)")
+    either.add_argument(
+        "--core-ids", dest="cores", type=_core_ids, metavar="IDS", help="which ones, as in 1,2"
+    )
+
+
+def _core_ids(text: str) -> list[int]:
+    from irsr.runtime.backends.npu import core_ids
+    from irsr.runtime.errors import BackendError
+
+    try:
+        return core_ids([int(part) for part in text.split(",")])
+    except (ValueError, BackendError):
+        raise argparse.ArgumentTypeError("name cores from 0 to 2, each once, as in 1,2") from None
 
 
 def add_simulators_calibration(parser: argparse.ArgumentParser) -> None:
@@ -78,37 +95,33 @@ def backend_choice(name: str, calibration: Path | None = None) -> BackendChoice:
     return partial(simulate, calibration=calibration)
 
 
-def chosen_model(model: str | Path | None) -> str | Path:
+def chosen_model(model: str | Path | None, scale: int | None = None) -> str | Path:
     """A shipped bundle's name or a path: the one given, or else the default."""
-    from irsr.runtime.shipped import DEFAULT_NAME
+    from irsr.runtime.shipped import default_model
 
-    return model or os.environ.get("IRSR_MODEL") or DEFAULT_NAME
+    return model or default_model(scale)
 
 
 def bundle_file(model: str | Path | None, scale: int | None = None) -> Path:
     from irsr.runtime.shipped import bundle_path
 
-    return bundle_path(chosen_model(model), scale)
+    return bundle_path(chosen_model(model, scale), scale)
 
 
 def load_bundle(model: str | Path | None, scale: int | None = None) -> Bundle:
     from irsr.runtime.shipped import choose_bundle
 
-    return choose_bundle(chosen_model(model), scale)
+    return choose_bundle(chosen_model(model, scale), scale)
 
 
 def open_upscaler(bundle: Bundle, arguments: argparse.Namespace) -> Upscaler:
     from irsr.runtime import Upscaler
 
-    dials = given(arguments, "sharpen", "denoise")
     backend = backend_choice(arguments.backend, arguments.calibration)
-    return Upscaler(bundle, backend, arguments.cores, **dials)
+    return Upscaler(bundle, backend, **given(arguments, "cores", "sharpen", "denoise"))
 
 
 def add_compilation(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--size", help="the input's WIDTHxHEIGHT (default: a graph's own, or 640x512)"
-    )
     parser.add_argument("--precision", choices=["fp16", "int8"], default="fp16")
     parser.add_argument(
         "--input-range",

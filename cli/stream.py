@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import logging
+import math
 import os
 from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
@@ -15,6 +16,7 @@ from irsr.cli import options
 from irsr.cli.bench import duration
 
 if TYPE_CHECKING:
+    from irsr.runtime import Upscaler
     from irsr.runtime.streaming.feed import Arrival
     from irsr.runtime.streaming.layouts import Layout
     from irsr.runtime.streaming.protocol import Source
@@ -127,7 +129,7 @@ def run(arguments: argparse.Namespace) -> None:
             for result in progress:
                 if not tally.frames:
                     if not upscaler.backend.any_size:
-                        _suggest_a_size(result, bundle.manifest.size)
+                        _suggest_a_size(result, upscaler)
                     sinks += _outputs(arguments, recordings, result, source.fps, bool(shown))
                 for sink in sinks:
                     sink.write(result)
@@ -197,10 +199,16 @@ def _record_arrival(recording: Recording, arrival: Arrival) -> None:
     recording.write(arrival.frame, pixel_format, arrival.seconds, arrival.duration)
 
 
-def _suggest_a_size(first: Result, built_for: tuple[int, int]) -> None:
-    height, width = first.before.shape
-    if not 0.7 < width * height / (built_for[0] * built_for[1]) <= 1:
-        _log.info("a bundle from `irsr build --size %dx%d` would be quicker", width, height)
+def _suggest_a_size(first: Result, upscaler: Upscaler) -> None:
+    """Say so if much of the graph's work is on padding, or on tiles' overlap."""
+    from irsr.runtime.contract import Size
+    from irsr.runtime.tiling import tile_count
+
+    size = Size(*first.before.shape[::-1])
+    graph = upscaler.graph_for(size)
+    computed = tile_count(graph, size) * math.prod(graph.padded_size)
+    if math.prod(graph.contract.padded(size)) <= 0.7 * computed:
+        _log.info("a bundle from `irsr build --size %s` would be quicker", size)
 
 
 def _layout(arguments: argparse.Namespace) -> Layout | None:

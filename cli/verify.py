@@ -3,10 +3,16 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from irsr.cli import options
+
+if TYPE_CHECKING:
+    from irsr.runtime import Bundle
+    from irsr.runtime.selftest import Check
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +22,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
         choices=["onnx", "npu"],
         help="run the self-test on this alone, which needs no compiler",
     )
+    parser.add_argument(
+        "--size", action="append", help="one of the bundle's; may be repeated (default: all)"
+    )
+    options.add_cores(parser)
     options.add_simulators_calibration(parser)
     options.add_timeout(parser)
     options.add_json(parser)
@@ -24,15 +34,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     bundle = options.load_bundle(arguments.bundle)
     if arguments.backend:
-        from irsr.runtime.backends import open_backend
-        from irsr.runtime.selftest import self_test
-
-        with closing(open_backend(bundle, arguments.backend)) as backend:
-            checks, findings = [self_test(bundle, arguments.backend, backend)], []
+        checks, findings = list(_self_tests(bundle, arguments)), []
     else:
         from irsr.export import verify
 
-        result = verify(bundle, **options.given(arguments, "timeout", "calibration"))
+        result = verify(bundle, **options.given(arguments, "size", "timeout", "calibration"))
         checks, findings = result.checks, result.findings
 
     passed = not findings and all(check.passed for check in checks)
@@ -43,3 +49,21 @@ def run(arguments: argparse.Namespace) -> int:
         print(f"Against {bundle.manifest.parity['reference']}:", *checks, *findings, sep="\n")
         print("passed" if passed else "FAILED")
     return 0 if passed else 1
+
+
+def _self_tests(bundle: Bundle, arguments: argparse.Namespace) -> Iterator[Check]:
+    """Test one size at a time, so that they do not all take memory at once."""
+    from irsr.runtime.backends import open_backend
+    from irsr.runtime.backends.npu import NpuBackend
+    from irsr.runtime.contract import Size
+    from irsr.runtime.selftest import self_test, size_label
+
+    name, cores = arguments.backend, options.given(arguments, "cores")
+    for part in bundle.by_size([Size.parse(size) for size in arguments.size or []]):
+        on_npu = name == "npu"
+        backend = (
+            NpuBackend(part, **cores, for_self_test=True) if on_npu else open_backend(part, name)
+        )
+        with closing(backend):
+            check = self_test(part, name, backend, size_label(bundle, part))
+        yield check

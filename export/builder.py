@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict, replace
 from importlib.metadata import version
 from pathlib import Path
@@ -20,7 +21,7 @@ from irsr.export.quality import DEFAULT_MAX_LOSS_DB, measure_quality
 from irsr.export.quantisation import compiler_options
 from irsr.export.samples import Samples, scene_mosaic
 from irsr.export.simulator import calibration_entries
-from irsr.export.source import Source, graph_size
+from irsr.export.source import GivenSize, Source, graph_sizes
 from irsr.export.toolkit import DEFAULT_TIMEOUT, Toolkit
 from irsr.runtime.arrays import Tensor
 from irsr.runtime.backends.onnx import OnnxBackend
@@ -39,7 +40,7 @@ def build(
     model: str | Path,
     output: str | Path | None = None,
     *,
-    size: str | tuple[int, int] | None = None,
+    size: GivenSize | Sequence[GivenSize] | None = None,
     scale: int | None = None,
     frames: int | None = None,
     precision: str = "fp16",
@@ -52,21 +53,31 @@ def build(
 ) -> Bundle:
     """Build a registered model, or an `.onnx` file, for frames of `size` (width, height).
 
+    With a list of sizes, the bundle holds a graph for each, and the first is its main one.
     The bundle is written to `output`, if one is given, only once every check has passed. It
     replaces an earlier bundle, and any other file only with `overwrite`.
     """
     options = compiler_options(precision)
     if output is not None:
         _check_output(Path(output), [Path(each) for each in (model, weights) if each], overwrite)
-    # Started first, so that the toolkit's slow import overlaps the export.
-    with Toolkit(timeout) as toolkit:
-        _log.info("exporting %s", model)
-        with clock("exporting"):
-            source = _source(model, graph_size(size), scale, frames, weights, input_range)
-            samples = Samples.load(Path(calibration) if calibration else None, source.contract)
-        bundle = _compile(source, samples, precision, options, toolkit)
-        _log.info("comparing %s, onnxruntime and the simulator", source.reference_name)
-        bundle = _compare(bundle, source, samples, toolkit, max_loss_db)
+    built: list[Bundle] = []
+    sizes: Sequence[Size | None] = graph_sizes(size)
+    for each in sizes or [None]:
+        # Started first, so that the toolkit's slow import overlaps the export.
+        with Toolkit(timeout) as toolkit:
+            _log.info("exporting %s%s", model, f" at {each}" if len(sizes) > 1 else "")
+            with clock("exporting"):
+                source = _source(model, each, scale, frames, weights, input_range)
+                samples = Samples.load(Path(calibration) if calibration else None, source.contract)
+            if any(other.manifest.padded_size == source.padded_size for other in built):
+                _log.info("%s needs no graph of its own: an earlier size pads to the same", each)
+                continue
+            bundle = _compile(source, samples, precision, options, toolkit)
+            if not built:  # one serves every size
+                bundle.entries.update(any_size_entries(source, bundle.manifest.contract))
+            _log.info("comparing %s, onnxruntime and the simulator", source.reference_name)
+            built.append(_compare(bundle, source, samples, toolkit, max_loss_db))
+    bundle = Bundle.joined(built)
     if output is not None:
         bundle.save(Path(output))
     return bundle
@@ -127,13 +138,12 @@ def _compile(
         tools={name: version(name) for name in _TOOLS},
         compiler_options=options,
         passes=[asdict(each) for each in outcomes if each.applied or each.declined],
-        audit={key: value for key, value in asdict(audit).items() if key != "estimate"},
+        audit={key: value for key, value in asdict(audit).items() if key in ("layers", "findings")},
         estimate=asdict(audit.estimate),
     )
     entries = {
         ONNX_ENTRY: graph.serialised(),
         RKNN_ENTRY: compiled.rknn,
-        **any_size_entries(source, contract),
         **_self_test(source),
         **calibration_entries(samples, calibration),
     }

@@ -52,7 +52,7 @@ def to_onnx(network: Network, padded_size: Size, any_size: bool = False) -> onnx
             buffer,
             opset_version=_OPSET,
             input_names=["input"],
-            output_names=network.output_names,
+            output_names=list(network.output_names),
             dynamic_axes={"input": {2: "rows", 3: "columns"}} if any_size else None,
         )
     return onnx.load_from_string(buffer.getvalue())

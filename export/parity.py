@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import onnx
@@ -11,10 +12,11 @@ from irsr.export.auditing import compiler_rules
 from irsr.export.auditing.finding import Finding, Subject
 from irsr.export.graph import Graph
 from irsr.export.simulator import recompile
+from irsr.export.source import GivenSize, graph_sizes
 from irsr.export.toolkit import DEFAULT_TIMEOUT, Toolkit
 from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.bundle import ONNX_ENTRY, Bundle, Manifest
-from irsr.runtime.selftest import Check, self_test
+from irsr.runtime.selftest import Check, self_test, size_label
 
 _LIMITS = {
     "enhance": {"fp32": 1e-5, "fp16": 2e-3},
@@ -56,16 +58,26 @@ class Verification:
 def verify(
     bundle: Bundle | str | Path,
     *,
+    size: GivenSize | Sequence[GivenSize] | None = None,
     calibration: str | Path | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Verification:
-    """Repeat a build's checks: compile the graph again, and run the self-test on both back ends."""
+    """Repeat a build's checks: compile each graph again, and run its self-test on both back ends.
+
+    `size` limits that to some of the bundle's sizes.
+    """
     bundle = bundle if isinstance(bundle, Bundle) else Bundle.load(bundle)
-    graph = bundle.entries[ONNX_ENTRY]
-    exact = self_test(bundle, "onnx", OnnxBackend(graph))
-    with Toolkit(timeout) as toolkit:
-        report = recompile(toolkit, bundle, calibration).report
-        simulated = self_test(bundle, "simulator", toolkit)
-    subject = Subject(Graph(onnx.load_from_string(graph)), report, samples=[])
-    findings = [*compiler_rules.cpu_layers(subject), *compiler_rules.register_overflows(subject)]
-    return Verification([exact, simulated], findings)
+    checks, findings = [], []
+    for part in bundle.by_size(graph_sizes(size)):
+        graph, label = part.entries[ONNX_ENTRY], size_label(bundle, part)
+        checks.append(self_test(part, "onnx", OnnxBackend(graph), label))
+        with Toolkit(timeout) as toolkit:
+            report = recompile(toolkit, part, calibration).report
+            checks.append(self_test(part, "simulator", toolkit, label))
+        subject = Subject(Graph(onnx.load_from_string(graph)), report, samples=[])
+        for rule in (compiler_rules.cpu_layers, compiler_rules.register_overflows):
+            findings += [
+                replace(each, layer=f"{each.layer} at {label}") if label else each
+                for each in rule(subject)
+            ]
+    return Verification(checks, findings)

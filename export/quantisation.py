@@ -16,4 +16,5 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 def compiler_options(precision: str) -> dict[str, Any]:
     if precision not in _OPTIONS:
         raise BuildError(f"the precision must be {' or '.join(_OPTIONS)}, not {precision!r}")
-    return dict(_OPTIONS[precision])
+    # Each run uses one core. The commands for splitting it over several would double the file.
+    return {"single_core_mode": True, **_OPTIONS[precision]}

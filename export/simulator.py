@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 
 from irsr.export.errors import BuildError
 from irsr.export.samples import Samples
 from irsr.export.toolkit import DEFAULT_TIMEOUT, Compiled, Toolkit
 from irsr.runtime.arrays import Tensor
+from irsr.runtime.backends.by_size import BySize
 from irsr.runtime.bundle import ONNX_ENTRY, Bundle, array_entries
 
 _CHECKSUM_ENTRY = "calibration/frames.sha256"
 
 
-def simulate(bundle: Bundle, calibration: str | Path | None = None) -> Toolkit:
+def simulate(bundle: Bundle, calibration: str | Path | None = None) -> BySize[Toolkit]:
     """A back end: `Upscaler(bundle, backend=simulate)`.
 
     An INT8 bundle that was built with a folder of frames needs that folder again as `calibration`.
     """
+    _calibration_samples(bundle, calibration)  # a wrong folder is refused before the first frame
+    return BySize(bundle, partial(_simulator, calibration=calibration), Toolkit.concurrency)
+
+
+def _simulator(bundle: Bundle, calibration: str | Path | None) -> Toolkit:
     toolkit = Toolkit(DEFAULT_TIMEOUT)
     try:
         recompile(toolkit, bundle, calibration)
@@ -28,10 +35,8 @@ def simulate(bundle: Bundle, calibration: str | Path | None = None) -> Toolkit:
 
 
 def recompile(toolkit: Toolkit, bundle: Bundle, calibration: str | Path | None = None) -> Compiled:
-    if _CHECKSUM_ENTRY in bundle.entries:
-        samples = _samples_again(bundle, calibration)
-    else:
-        samples = _stored_samples(bundle)
+    """Compile the graph of the bundle's main size as its build did."""
+    samples = _calibration_samples(bundle, calibration)
     return toolkit.compile(bundle.entries[ONNX_ENTRY], samples, bundle.manifest.compiler_options)
 
 
@@ -44,6 +49,12 @@ def calibration_entries(frames: Samples, samples: list[list[Tensor]]) -> dict[st
         halves = [tensor.astype("float16") for tensor in sample]
         entries.update(array_entries(f"calibration/sample_{number}", halves))
     return entries
+
+
+def _calibration_samples(bundle: Bundle, folder: str | Path | None) -> list[list[Tensor]]:
+    if _CHECKSUM_ENTRY in bundle.entries:
+        return _samples_again(bundle, folder)
+    return _stored_samples(bundle)
 
 
 def _samples_again(bundle: Bundle, folder: str | Path | None) -> list[list[Tensor]]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Union, cast
 
 from irsr.export.errors import BuildError
 from irsr.export.graph import Graph
@@ -11,6 +13,8 @@ from irsr.runtime.contract import Contract, Size
 
 DEFAULT_SIZE = Size(640, 512)
 MAX_GRAPH_SIDE, MAX_GRAPH_PIXELS = 4096, 2048 * 2048
+#: As in "640x512", or (width, height).
+GivenSize = Union[str, tuple[int, int]]
 
 
 @dataclass(frozen=True)
@@ -30,7 +34,14 @@ class Source:
         return self.contract.padded(self.size)
 
 
-def graph_size(given: str | tuple[int, int] | None) -> Size | None:
+def graph_sizes(given: GivenSize | Sequence[GivenSize] | None) -> list[Size]:
+    """Check one size or several, and drop repeats."""
+    is_one = isinstance(given, str) or not all(isinstance(x, (str, Sequence)) for x in given or ())
+    listed = cast(Sequence[GivenSize], [given] if is_one else given or [])
+    return list(dict.fromkeys(filter(None, map(graph_size, listed))))
+
+
+def graph_size(given: GivenSize | None) -> Size | None:
     if given is None:
         return None
     size = Size.parse(given if isinstance(given, str) else "{}x{}".format(*given))

@@ -1,4 +1,4 @@
-"""The `.irsr` file: a zip of a manifest, the graph in both forms, and its self-test."""
+"""The `.irsr` file: a zip of a manifest, and for each size a graph and its self-test."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ import io
 import json
 import zipfile
 import zlib
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from irsr.runtime.errors import BundleError, FrameError
 from irsr.runtime.files import write_atomically
 from irsr.runtime.limits import check_frame_size
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DEFAULT_BUNDLE = Path(__file__).parent / "bundles" / "eirsr-t-opt-x2.irsr"
 MAX_UNPACKED_BYTES = 1 << 30
 # The largest compiled models shrink about twentyfold. A run of zeros shrinks a thousandfold.
@@ -28,6 +29,7 @@ _LARGEST_GRAPH_INPUT = 96 << 20
 _METHODS = zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED  # zipfile does not bound the others' output
 MANIFEST, ONNX_ENTRY, RKNN_ENTRY = "manifest.json", "model.onnx", "model.rknn"
 ANY_SIZE_ENTRY = "any-size.onnx"
+_OTHER_SIZES = "sizes/"
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Manifest:
     audit: dict[str, Any] = field(default_factory=dict)
     estimate: dict[str, Any] = field(default_factory=dict)
     parity: dict[str, Any] = field(default_factory=dict)
+    #: The same model compiled for other frame sizes. The fields above are for the main size.
+    other_sizes: list[Manifest] = field(default_factory=list)
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> Manifest:
@@ -61,6 +65,7 @@ class Manifest:
             "padded_size": Size(*fields["padded_size"]),
             "inputs": [TensorSpec(**spec) for spec in fields["inputs"]],
             "outputs": [TensorSpec(**spec) for spec in fields["outputs"]],
+            "other_sizes": [cls.from_json(other) for other in fields.get("other_sizes", [])],
         }
         return cls(**{**fields, **nested})
 
@@ -99,7 +104,7 @@ class Bundle:
             )
         for info in archive.infolist():
             most = _LARGE_ENTRY + _MOST_SHRINKAGE * info.compress_size
-            if info.filename.startswith("selftest/graph_input"):  # it repeats itself, by design
+            if "selftest/graph_input" in info.filename:  # it repeats itself, by design
                 most = _LARGEST_GRAPH_INPUT
             if info.file_size > most or info.compress_type not in _METHODS:
                 raise BundleError(f"{info.filename} unpacks to more than the limit for its size")
@@ -112,13 +117,40 @@ class Bundle:
         if (version := fields.pop("format_version")) > FORMAT_VERSION:
             raise BundleError(f"it has format version {version}: upgrade irsr to use it")
         checksums = fields.pop("checksums")
-        entries = {name: read(name) for name in {*checksums, ONNX_ENTRY, RKNN_ENTRY}}
+        manifest = Manifest.from_json(fields)
+        folders = ["", *map(_folder, manifest.other_sizes)]
+        graphs = [folder + name for folder in folders for name in (ONNX_ENTRY, RKNN_ENTRY)]
+        entries = {name: read(name) for name in {*checksums, *graphs}}
         for name, content in entries.items():
             if hashlib.sha256(content).hexdigest() != checksums[name]:
                 raise BundleError(f"{name} does not match its checksum: copy or build it again")
-        manifest = Manifest.from_json(fields)
-        check_frame_size(manifest.padded_size)
+        for each in (manifest, *manifest.other_sizes):
+            check_frame_size(each.padded_size)
         return cls(manifest, entries)
+
+    @classmethod
+    def joined(cls, bundles: Sequence[Bundle]) -> Bundle:
+        """Join one model's bundles, of one size each. The first gives the main size."""
+        main, *others = bundles
+        entries = dict(main.entries)
+        for other in others:
+            folder = _folder(other.manifest)
+            entries.update({folder + name: content for name, content in other.entries.items()})
+        return cls(replace(main.manifest, other_sizes=[each.manifest for each in others]), entries)
+
+    def by_size(self, sizes: Sequence[Size] = ()) -> list[Bundle]:
+        """Split it into a bundle for each size, the main one first. `sizes` chooses among them."""
+        own = {name: data for name, data in self.entries.items() if _OTHER_SIZES not in name}
+        bundles = {self.manifest.size: Bundle(replace(self.manifest, other_sizes=[]), own)}
+        for manifest in self.manifest.other_sizes:
+            folder = _folder(manifest)
+            names = [name for name in self.entries if name.startswith(folder)]
+            entries = {name.removeprefix(folder): self.entries[name] for name in names}
+            bundles[manifest.size] = Bundle(manifest, entries)
+        if absent := [size for size in sizes if size not in bundles]:
+            held = ", ".join(map(str, sorted(bundles)))
+            raise BundleError(f"the bundle was built for {held}, and not for {absent[0]}")
+        return [bundles[size] for size in sizes or bundles]
 
     def save(self, path: Path) -> None:
         checksums = {name: hashlib.sha256(data).hexdigest() for name, data in self.entries.items()}
@@ -136,6 +168,10 @@ class Bundle:
         while content := self.entries.get(f"{group}_{len(arrays)}.npy"):
             arrays.append(np.load(io.BytesIO(content), allow_pickle=False).astype(np.float32))
         return arrays
+
+
+def _folder(manifest: Manifest) -> str:
+    return f"{_OTHER_SIZES}{manifest.size}/"
 
 
 def array_entries(group: str, tensors: list[Tensor]) -> dict[str, bytes]:

@@ -28,6 +28,8 @@ class Check:
     backend: str
     error: float
     limit: float
+    #: Which graph was checked, if the bundle has several.
+    size: str | None = None
 
     @property
     def passed(self) -> bool:
@@ -35,12 +37,13 @@ class Check:
 
     def __str__(self) -> str:
         verdict = "ok" if self.passed else "FAILED"
-        return f"{self.backend}: error {self.error:.1e} (limit {self.limit:.1e}), {verdict}"
+        name = f"{self.backend} at {self.size}" if self.size else self.backend
+        return f"{name}: error {self.error:.1e} (limit {self.limit:.1e}), {verdict}"
 
 
 def frame_test_entries(frame: Frame, answer: Frame) -> dict[str, bytes]:
     """`answer` is the result for `frame` as float32, so that no rounding hides an error."""
-    return {**array_entries(_INPUT, [frame]), **array_entries(_OUTPUT, [_sampled(answer)])}
+    return {**_frame_entries(frame), **array_entries(_OUTPUT, [_sampled(answer)])}
 
 
 def graph_test_entries(
@@ -48,7 +51,7 @@ def graph_test_entries(
 ) -> dict[str, bytes]:
     """`inputs` must be exact in FP16. `frame` is only for benchmarks."""
     return {
-        **array_entries(_INPUT, [frame]),
+        **_frame_entries(frame),
         **array_entries(_GRAPH_INPUT, [tensor.astype(np.float16) for tensor in inputs]),
         **array_entries(_GRAPH_OUTPUT, [_sampled(tensor) for tensor in outputs]),
     }
@@ -84,14 +87,27 @@ def self_test_error(bundle: Bundle, backend: Backend) -> float:
     return float(np.linalg.norm(_sampled(result) - answer)) / added
 
 
-def self_test(bundle: Bundle, name: str, backend: Backend) -> Check:
-    """Float32 is held to one limit; the simulator and the NPU to that of the bundle's precision."""
+def self_test(bundle: Bundle, name: str, backend: Backend, size: str | None = None) -> Check:
+    """Run the self-test of the bundle's main size. `name` and `size` label the result.
+
+    Float32 is held to one limit; the simulator and the NPU to that of the bundle's precision.
+    """
     limits = bundle.manifest.parity["limits"]
     limit = limits["fp32" if name == "onnx" else bundle.manifest.precision]
     # Runs go to each NPU core in turn, and some drivers fail on all but the first.
     runs = 1 if name == "onnx" else backend.concurrency
     errors = [self_test_error(bundle, backend) for _ in range(runs)]
-    return Check(name, float(np.max(errors)), limit)
+    return Check(name, float(np.max(errors)), limit, size)
+
+
+def size_label(whole: Bundle, part: Bundle) -> str | None:
+    """Return the `size` for a check of `part`, which came from `whole.by_size`."""
+    return str(part.manifest.size) if whole.manifest.other_sizes else None
+
+
+def _frame_entries(frame: Frame) -> dict[str, bytes]:
+    """Store a frame of whole numbers from 0 to 255."""
+    return array_entries(_INPUT, [frame.astype(np.uint8)])
 
 
 def _stored(bundle: Bundle, group: str) -> Frame:

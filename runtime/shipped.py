@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 from irsr.runtime.bundle import DEFAULT_BUNDLE, Bundle
@@ -20,6 +21,18 @@ _SCALES = (2, 3, 4)
 def is_shipped_name(model: str | Path) -> bool:
     """Whether `model` names a shipped bundle. Write ./NAME for a file of the same name."""
     return isinstance(model, str) and model in _FILES
+
+
+def default_model(scale: int | None = None) -> str:
+    """Return what `IRSR_MODEL` names, or else the default's name.
+
+    A deploy sets that variable to a shipped file, and `scale` then chooses among its model's files.
+    """
+    model = os.environ.get("IRSR_MODEL") or DEFAULT_NAME
+    for name, file in _FILES.items():
+        if scale and Path(model) in [DEFAULT_BUNDLE.with_name(file.format(x)) for x in _SCALES]:
+            return name
+    return model
 
 
 def bundle_path(model: str | Path, scale: int | None = None) -> Path:

@@ -10,11 +10,21 @@ import re
 from pathlib import Path
 
 _LIBRARY_FOLDERS = ("usr/lib", "usr/lib/aarch64-linux-gnu", "usr/lib64", "usr/local/lib", "lib")
+_OLDEST_LIBRARY = (1, 5, 2)  # earlier ones refuse the compiler's file format
+_DOWNLOAD = (
+    "download https://github.com/airockchip/rknn-toolkit2/raw/v2.5.0/rknpu2/runtime/Linux/"
+    "librknn_api/aarch64/librknnrt.so, then copy it to /usr/lib or give it to "
+    "`irsr deploy --library`"
+)
 
 
 def root() -> Path:
     """Where /proc, /sys and /dev are. A container may have the host's mounted elsewhere."""
     return Path(os.environ.get("IRSR_SYSROOT", "/"))
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "irsr"
 
 
 def read(path: Path) -> str | None:
@@ -36,12 +46,17 @@ def is_rk3588() -> bool:
 
 
 def npu_device() -> Path | None:
-    """The vendor driver's device: a DRM render node, or /dev/rknpu in its other build."""
-    for node in sorted(root().glob("sys/class/drm/renderD*")):
+    """The device that librknnrt opens: /dev/rknpu, or else the NPU's DRM card node.
+
+    The NPU has a render node too, which the library does not use.
+    """
+    own = root() / "dev/rknpu"
+    if own.exists():
+        return own
+    for node in sorted(root().glob("sys/class/drm/card*")):
         if "DRIVER=RKNPU" in (read(node / "device/uevent") or ""):
             return root() / "dev/dri" / node.name
-    other = root() / "dev/rknpu"
-    return other if other.exists() else None
+    return None
 
 
 def npu_file(name: str) -> str | None:
@@ -70,7 +85,7 @@ def device_problem() -> str | None:
     if device and not os.access(device, os.R_OK | os.W_OK):
         return (
             f"permission to use {device} is denied: "
-            "run `sudo usermod -aG render,video $USER`, then log in again"
+            "run `sudo usermod -aG video $USER`, then log in again"
         )
     return None
 
@@ -89,15 +104,36 @@ def library_version(library: Path) -> str | None:
     return match[1].decode() if match else None
 
 
-def library_problem(version: str | None, toolkit: str) -> str | None:
-    """`version` is None if there is no library."""
-    if version is not None and version_numbers(version) >= version_numbers(toolkit):
+def library_problem(library: Path | None) -> str | None:
+    """Say why this file cannot load a bundle, if it cannot."""
+    if library is None or not library.is_file():
+        return f"librknnrt.so is missing: {_DOWNLOAD}"
+    content = library.read_bytes()
+    if b"librknnmrt version" in content:
+        kind = "librknnmrt.so, which is for other chips"
+    elif not content.startswith(b"\x7fELF"):
+        kind = "no library, and may be GitHub's page about one"
+    elif content[4:5] != b"\x02":
+        kind = "a 32-bit library, from the armhf folder"
+    else:
+        return library_version_problem(library_version(library))
+    return f"{library} is {kind}: {_DOWNLOAD}"
+
+
+def library_version_problem(version: str | None) -> str | None:
+    if () < version_numbers(version or "") < _OLDEST_LIBRARY:
+        return f"librknnrt.so is version {version}, which cannot read any bundle: {_DOWNLOAD}"
+    return None
+
+
+def library_note(version: str | None, toolkit: str) -> str | None:
+    """Say so if the library may be older than `toolkit`, the version of a bundle's compiler."""
+    if version and version_numbers(version) >= version_numbers(toolkit):
         return None
-    state = f"is version {version}" if version else "is missing"
+    state = f"{version.split()[0]} is older than" if version else "may be older than"
     return (
-        f"librknnrt.so {state}, and the bundle needs {toolkit} or later: get the aarch64 one from "
-        "Rockchip's rknn-toolkit2 repository (rknpu2/runtime/Linux), then copy it to /usr/lib or "
-        "give it to `irsr deploy --library`"
+        f"librknnrt {state} the bundle's compiler, {toolkit}, so the self-test decides whether it "
+        f"is used. To update it, {_DOWNLOAD}"
     )
 
 

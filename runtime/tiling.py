@@ -6,13 +6,14 @@ The host stages see the whole frame. Only the tensors between them are cut into 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, product
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from irsr.runtime.arrays import Frame, Tensor, joined
+from irsr.runtime.bundle import Manifest
 from irsr.runtime.contract import Contract, Size, round_up
 
 _MOST_GROWTH = 2  # of a fitted tile's side: a larger one has less overlap, and needs more memory
@@ -74,6 +75,15 @@ class Tiling:
     def _kept(self, rows: _Span, columns: _Span) -> list[tuple[int, int]]:
         ends = zip((rows, columns), reversed(self._prepared))
         return [(s.keep_from - s.start, min(s.keep_to, end) - s.start) for s, end in ends]
+
+
+def cheapest_graph(graphs: Sequence[Manifest], size: Size) -> Manifest:
+    """Return the graph whose tiles cover a frame of `size` in the least estimated NPU time."""
+    return min(graphs, key=lambda graph: tile_count(graph, size) * graph.estimate["npu_ms"])
+
+
+def tile_count(graph: Manifest, size: Size) -> int:
+    return len(Tiling(size, graph.padded_size, graph.contract))
 
 
 def fitted_tile(size: Size, built: Size, contract: Contract) -> Size:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,20 +11,21 @@ import numpy as np
 
 from irsr.runtime.arrays import Frame, Tensor
 from irsr.runtime.backends import BackendChoice, open_backend
-from irsr.runtime.backends.npu import CORES
+from irsr.runtime.backends.by_size import BySize
+from irsr.runtime.backends.npu import CORES, Cores
 from irsr.runtime.backends.protocol import Backend
-from irsr.runtime.bundle import Bundle
+from irsr.runtime.bundle import Bundle, Manifest
 from irsr.runtime.contract import Contract, Size
 from irsr.runtime.errors import FrameError
 from irsr.runtime.limits import as_burst, as_frame
 from irsr.runtime.no_data import fill_no_data, find_no_data, restore_no_data
 from irsr.runtime.pipeline import newest_first, ordered_map
 from irsr.runtime.progress import progress
-from irsr.runtime.shipped import DEFAULT_NAME, choose_bundle
+from irsr.runtime.shipped import choose_bundle, default_model
 from irsr.runtime.stages import host_stages
 from irsr.runtime.stages.protocol import Measured
 from irsr.runtime.stages.restoration import Dials
-from irsr.runtime.tiling import Tiling, fitted_tile
+from irsr.runtime.tiling import Tiling, cheapest_graph, fitted_tile, tile_count
 
 
 class Fused(NamedTuple):
@@ -37,9 +39,9 @@ class Upscaler:
 
     def __init__(
         self,
-        bundle: Bundle | str | Path = DEFAULT_NAME,
+        bundle: Bundle | str | Path | None = None,
         backend: BackendChoice = "auto",
-        cores: int = CORES,
+        cores: Cores = CORES,
         *,
         scale: int | None = None,
         sharpen: float = 1,
@@ -47,12 +49,17 @@ class Upscaler:
     ) -> None:
         """`bundle` is a file, or a shipped one's name: "enhance", "faithful" or "piunet-opt".
 
-        `scale` chooses among the shipped ones. `sharpen` and `denoise` go from 0 (off) to 2.
+        The default is what `IRSR_MODEL` names, or else "enhance". `scale` chooses among the shipped
+        ones. `cores` is a number of NPU cores, or a list of their ids such as [1, 2]. `sharpen` and
+        `denoise` go from 0 (off) to 2.
         """
+        bundle = default_model(scale) if bundle is None else bundle
         self.bundle, self.dials = choose_bundle(bundle, scale), Dials(sharpen, denoise)
         self.contract = self.bundle.manifest.contract
         host_stages(self.contract, self.dials)  # refused, if need be, before a device is opened
         self.backend = open_backend(self.bundle, backend, cores)
+        #: Gives the manifest of the graph that a frame of some size goes through.
+        self.graph_for = lru_cache(partial(_graph_for, self.bundle.manifest, self.backend))
 
     def __call__(self, frame: Frame) -> Frame:
         return self.planes(frame)[0]
@@ -76,8 +83,9 @@ class Upscaler:
 
     def planes(self, frame: Frame | Sequence[Frame]) -> list[Frame]:
         """The image, and from a burst model its uncertainty."""
-        tile = self.bundle.manifest.padded_size
-        return upscale_planes(frame, self.contract, tile, self.backend, self.dials)
+        frames = _checked(frame, self.contract)
+        graph = self.graph_for(Size(*frames[0].shape[::-1]))
+        return _through_graph(frames, graph.contract, graph.padded_size, self.backend, self.dials)
 
     @property
     def frames_in_flight(self) -> int:
@@ -105,7 +113,24 @@ def upscale_planes(
     dials: Dials | None = None,
 ) -> list[Frame]:
     """The path of a frame or a burst through a graph that covers `tile`."""
-    frames = as_burst(given, contract) if contract.is_burst else [as_frame(given)]
+    return _through_graph(_checked(given, contract), contract, tile, backend, dials)
+
+
+def _checked(given: Frame | Sequence[Frame], contract: Contract) -> list[Frame]:
+    return as_burst(given, contract) if contract.is_burst else [as_frame(given)]
+
+
+def _graph_for(main: Manifest, backend: Backend, size: Size) -> Manifest:
+    if not main.other_sizes or not (backend.any_size or isinstance(backend, BySize)):
+        return main
+    graph = cheapest_graph([main, *main.other_sizes], size)
+    # A CPU fits its tiles to the frame. Fitted to the largest graph, they would take much memory.
+    return main if backend.any_size and tile_count(graph, size) > 1 else graph
+
+
+def _through_graph(
+    frames: list[Frame], contract: Contract, tile: Size, backend: Backend, dials: Dials | None
+) -> list[Frame]:
     height, width = frames[0].shape
     masks = [find_no_data(frame) for frame in frames]
     values = [np.asarray(frame) for frame in frames]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import get_args
 
@@ -18,7 +18,7 @@ from irsr.export.passes.simplify import simplify
 from irsr.export.quantisation import compiler_options
 from irsr.export.samples import Samples
 from irsr.export.simulator import recompile
-from irsr.export.source import DEFAULT_SIZE, graph_size
+from irsr.export.source import DEFAULT_SIZE, GivenSize, graph_size, graph_sizes
 from irsr.export.toolkit import DEFAULT_TIMEOUT, Toolkit
 from irsr.runtime.arrays import Tensor
 from irsr.runtime.bundle import ONNX_ENTRY, Bundle
@@ -56,10 +56,14 @@ class Audit:
     layers: list[Row]
     estimate: Estimate
     findings: list[Finding]
+    #: For a bundle of several sizes. The fields above are then for its main size.
+    other_sizes: dict[str, Audit] = field(default_factory=dict)
 
     @property
     def errors(self) -> list[Finding]:
-        return [finding for finding in self.findings if finding.level == "error"]
+        """Those of every size."""
+        audits = self, *self.other_sizes.values()
+        return [finding for each in audits for finding in each.findings if finding.level == "error"]
 
 
 def examine(subject: Subject) -> Audit:
@@ -84,23 +88,22 @@ def examine(subject: Subject) -> Audit:
 def audit(
     path: str | Path,
     *,
-    size: str | tuple[int, int] | None = None,
+    size: GivenSize | None = None,
     precision: str = "fp16",
     input_range: tuple[float, float] = (0.0, 1.0),
     calibration: str | Path | None = None,
     timeout: float = DEFAULT_TIMEOUT,
 ) -> Audit:
-    """Audit a bundle as it was built, or any `.onnx` graph as the stock route would compile it."""
+    """Audit a bundle as it was built, or any `.onnx` graph as the stock route would compile it.
+
+    For a bundle, `size` chooses one of its sizes. The default is all of them.
+    """
     path, folder = Path(path), Path(calibration) if calibration else None
     if path.suffix.lower() != ".onnx":
-        bundle = Bundle.load(path)
-        contract, tile = bundle.manifest.contract, bundle.manifest.padded_size
-        inputs = Samples.load(folder, contract).graph_inputs(contract, tile)
-        with Toolkit(timeout) as toolkit:
-            report = recompile(toolkit, bundle, folder).report
-        return examine(
-            Subject(Graph(onnx.load_from_string(bundle.entries[ONNX_ENTRY])), report, inputs)
-        )
+        main, *others = Bundle.load(path).by_size(graph_sizes(size))
+        first = _as_built(main, folder, timeout)
+        rest = {str(each.manifest.size): _as_built(each, folder, timeout) for each in others}
+        return replace(first, other_sizes=rest)
 
     graph = open_graph(path)
     shapes = [graph.shape(name) for name in graph.inputs]
@@ -112,6 +115,15 @@ def audit(
     with Toolkit(timeout) as toolkit:
         options = compiler_options(precision)
         report = toolkit.compile(graph.serialised(), inputs * (precision == "int8"), options).report
+    return examine(Subject(graph, report, inputs))
+
+
+def _as_built(bundle: Bundle, folder: Path | None, timeout: float) -> Audit:
+    contract, tile = bundle.manifest.contract, bundle.manifest.padded_size
+    inputs = Samples.load(folder, contract).graph_inputs(contract, tile)
+    with Toolkit(timeout) as toolkit:
+        report = recompile(toolkit, bundle, folder).report
+    graph = Graph(onnx.load_from_string(bundle.entries[ONNX_ENTRY]))
     return examine(Subject(graph, report, inputs))
 
 

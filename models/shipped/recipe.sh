@@ -71,7 +71,11 @@ peers() {
 bundles() {
     for weights in models/shipped/eirsr-t-opt-*.safetensors models/shipped/piunet-opt-*.safetensors; do
         name=$(basename "$weights" .safetensors)
-        irsr build "${name%-x[234]*}" --weights "$weights" -o "runtime/bundles/$name.irsr"
+        sizes=
+        if [ "$name" = eirsr-t-opt-x2 ]; then  # the default. Its first size is its main one.
+            sizes=$(printf ' --size %s' 640x512 160x120 256x192 320x256 384x288 1280x1024)
+        fi
+        irsr build "${name%-x[234]*}" --weights "$weights" $sizes -o "runtime/bundles/$name.irsr"
     done
 }
 

@@ -75,6 +75,9 @@ class NativeTensor:
             return columns, (batch, channels, rows * columns, 1)
         first, groups, *sides, group = dims if len(dims) == 5 else [dims[0], 1, *dims[1:]]
         pitch = self.attributes.w_stride or columns
+        if sides == [1, round_up(rows * columns, _PLANE_ALIGNMENT)] != [rows, columns]:
+            # An output whose plane is padded is described as one long row.
+            sides, pitch = [rows, columns], columns
         plane = round_up(rows * pitch, _PLANE_ALIGNMENT)
         if batch * groups * plane * group > room:  # only some tensors have aligned planes
             plane = rows * pitch

@@ -20,9 +20,12 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, TypeVar
 
+from irsr.runtime.backends.c_stdout import c_stdout_to_stderr
 from irsr.runtime.errors import BackendError
 
 COLLECT_LAYER_TIMES = 0x8
+#: Without this, `rknn_init` sets the nice value of the caller, and of its later threads, to -19.
+KEEP_PRIORITY = 0x2000
 
 _FAILURES = {
     -1: "the NPU reported a failure; `dmesg` may say why",
@@ -140,7 +143,7 @@ class Library:
         self._library.rknn_create_mem.restype = POINTER(TensorMemory)
 
     def call(self, name: str, *arguments: object) -> None:
-        if code := getattr(self._library, name)(*arguments):
+        if code := self._result(name, *arguments):
             raise BackendError(f"{name} returned {code}: {_FAILURES.get(code, 'an unknown error')}")
 
     def query(self, context: Context, question: Query, answer: Answer) -> Answer:
@@ -148,7 +151,11 @@ class Library:
         return answer
 
     def allocate(self, context: Context, size: int) -> ctypes._Pointer[TensorMemory]:
-        memory: ctypes._Pointer[TensorMemory] = self._library.rknn_create_mem(context, size)
+        memory: ctypes._Pointer[TensorMemory] = self._result("rknn_create_mem", context, size)
         if not memory or not memory.contents.virt_addr:
             raise BackendError(f"rknn_create_mem of {size} bytes failed: {_FAILURES[-4]}")
         return memory
+
+    def _result(self, name: str, *arguments: object) -> Any:
+        with c_stdout_to_stderr():  # the library prints its warnings there
+            return getattr(self._library, name)(*arguments)
