@@ -6,7 +6,7 @@ import json
 import math
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,11 +36,11 @@ class Protocol:
 
 
 def bundles(
-    models: Iterable[str], sizes: list[str] | None = None, **build_options: Any
+    models: Sequence[str], sizes: list[str] | None = None, **build_options: Any
 ) -> Iterator[Bundle]:
     """Yield a bundle of one size for each row: a file's own sizes, or a model built at each."""
     for model in models:
-        if model.lower().endswith(".onnx") or not (Path(model).suffix or Path(model).is_file()):
+        if _needs_building(model):
             from irsr.export import build
             from irsr.models.registry import MODELS
 
@@ -48,8 +48,15 @@ def bundles(
             for size in sizes or ([str(tile)] if tile else SIZES):
                 yield build(model, size=size, **build_options)
         else:
-            parts = Bundle.load(model).by_size([Size.parse(size) for size in sizes or []])
+            bundle, wanted = Bundle.load(model), [Size.parse(size) for size in sizes or []]
+            if not bundle.manifest.other_sizes and any(map(_needs_building, models)):
+                wanted = []  # the sizes are for those others
+            parts = bundle.by_size(wanted)
             yield from sorted(parts, key=lambda each: math.prod(each.manifest.size))
+
+
+def _needs_building(model: str) -> bool:
+    return model.lower().endswith(".onnx") or not (Path(model).suffix or Path(model).is_file())
 
 
 def estimate(bundle: Bundle, protocol: Protocol) -> Row:

@@ -6,27 +6,28 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from irsr.board import facts, installer
+from irsr.board import facts, installer, releases
 from irsr.board.deploy import DEFAULT_FOLDER
 from irsr.board.remote import Board
 from irsr.board.wheels import platform_problem
-from irsr.runtime.system import library_problem, version_numbers
+from irsr.runtime.system import library_note, version_numbers
 
-_OLDEST_DRIVER, _ONE_CORE_DRIVER = (0, 8, 8), (0, 9, 3)
+_ADVISED_DRIVER, _ONE_CORE_DRIVER = (0, 8, 8), (0, 9, 3)
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     check: str
-    #: A note costs speed or a column of `irsr bench`. A failure stops the NPU.
+    #: A failure stops the NPU. A note does not, though it may cost speed or a column of `bench`.
     status: Literal["ok", "note", "failed"]
     detail: str
 
 
 def diagnose(board: Board, toolkit: str, folder: str = DEFAULT_FOLDER) -> list[Diagnosis]:
-    """`toolkit` is the version of rknn-toolkit2 that built the bundle in question."""
+    """Check a board. `toolkit` is the version of the compiler of the bundle in question."""
     platform = board.call(facts.platform_facts)
-    npu = board.call(facts.npu_facts, board.call(installer.deployed_library, folder))
+    live = board.call(installer.live_release, folder)
+    npu = board.call(facts.npu_facts, live["library"])
     python = "{}.{} on {}".format(*platform["python"], platform["machine"])
     elsewhere = "this is no RK3588: name a board, as in `irsr doctor user@host`"
     return [
@@ -35,6 +36,7 @@ def diagnose(board: Board, toolkit: str, folder: str = DEFAULT_FOLDER) -> list[D
         *([_verdict("device", npu["device"], npu["device_problem"])] if npu["device"] else []),
         _library(npu, toolkit),
         _verdict("Python", python, platform_problem(platform)),
+        _model(live, folder),
         _governors(npu["governors"]),
         *_sensors(npu),
     ]
@@ -48,8 +50,9 @@ def _driver(npu: dict[str, Any]) -> Diagnosis:
     version, problem = version_numbers(npu["driver_version"] or ""), npu["driver_problem"]
     number = ".".join(map(str, version)) or "(only root can read its version)"
     found = f"vendor driver {number}, kernel {npu['kernel']}"
-    if not problem and version and version < _OLDEST_DRIVER:
-        problem = f"{found} is older than librknnrt supports: update the vendor kernel"
+    if not problem and version and version < _ADVISED_DRIVER:
+        advice = "Rockchip advises 0.8.8 or later: update the vendor kernel if the self-test fails"
+        return Diagnosis("driver", "note", f"{found}: {advice}")
     if not problem and version == _ONE_CORE_DRIVER:
         advice = "it has failed on cores 1 and 2, so update the kernel if the self-test fails"
         return Diagnosis("driver", "note", f"{found}: {advice}")
@@ -58,9 +61,18 @@ def _driver(npu: dict[str, Any]) -> Diagnosis:
 
 def _library(npu: dict[str, Any], toolkit: str) -> Diagnosis:
     path, version = npu["library"], npu["library_version"]
-    if path and not version:
-        return Diagnosis("librknnrt", "note", f"{path} states no version: the self-test will tell")
-    return _verdict("librknnrt", f"{version} at {path}", library_problem(version, toolkit))
+    problem, note = npu["library_problem"], library_note(version, toolkit)
+    if note and not problem:
+        return Diagnosis("librknnrt", "note", f"{path}: {note}")
+    return _verdict("librknnrt", f"{version} at {path}", problem)
+
+
+def _model(live: dict[str, Any], folder: str) -> Diagnosis:
+    if live["problem"] or live["model"]:
+        return _verdict(
+            "model", live["model"] and releases.model_text(live["model"]), live["problem"]
+        )
+    return Diagnosis("model", "note", f"nothing has been deployed to {folder}")
 
 
 def _governors(governors: dict[str, str]) -> Diagnosis:

@@ -39,6 +39,7 @@ def npu_facts(deployed_library: str | None) -> dict[str, Any]:
         "device": str(system.npu_device() or ""),
         "device_problem": system.device_problem(),
         "library": str(library or ""),
+        "library_problem": system.library_problem(library),
         "library_version": library and system.library_version(library),
         "governors": {name: system.read(path) for name, path in governor_files().items()},
         "sensors": {kind: sensor.method for kind, sensor in found.items()},

@@ -28,6 +28,7 @@ _TRAVELLING = (
     "irsr.board.sensors",
     "irsr.board.facts",
     "irsr.board.service",
+    "irsr.board.releases",
     "irsr.board.installer",
 )
 _MARK = "irsr-reply:"  # logins print banners, and adb mixes stderr in

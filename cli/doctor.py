@@ -1,10 +1,12 @@
-"""Check that a board can run bundles, and say how to mend what is wrong."""
+"""Check that a board can run bundles, and say how to fix what is wrong."""
 
 from __future__ import annotations
 
 import argparse
+import textwrap
 from contextlib import closing
-from dataclasses import asdict, astuple
+from dataclasses import asdict
+from functools import partial
 
 from irsr.cli import options
 
@@ -31,5 +33,8 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         options.print_json({"ready": ready, "checks": list(map(asdict, diagnoses))})
     else:
-        print(tabulate(map(astuple, diagnoses), tablefmt="plain", maxcolwidths=[None, None, 78]))
+        # A URL or a path must stay in one piece, to be copied.
+        wrap = partial(textwrap.fill, width=78, break_long_words=False, break_on_hyphens=False)
+        rows = [(each.check, each.status, wrap(each.detail)) for each in diagnoses]
+        print(tabulate(rows, tablefmt="plain"))
     return 0 if ready else 1

@@ -93,7 +93,7 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.runtime.streaming.session import stream
     from irsr.runtime.streaming.sinks import Tally
 
-    _check(arguments)
+    check(arguments)
     shown = options.given(arguments, "method", "range", "max_gain", "damping")
     mapping = Mapping(**{"method": "locked" if arguments.range else "plateau", **shown})
     mask = read_frames(arguments.bad_pixels)[0] if arguments.bad_pixels else None
@@ -141,7 +141,7 @@ def run(arguments: argparse.Namespace) -> None:
             tally = replace(tally, damaged=max(tally.damaged, source.reading.damaged))
 
 
-def _check(arguments: argparse.Namespace) -> None:
+def check(arguments: argparse.Namespace) -> None:
     """Refuse options that cannot work, before anything is opened."""
     from irsr.runtime import IrsrError
     from irsr.runtime.streaming.protocol import MAX_FPS
@@ -161,6 +161,7 @@ def _check(arguments: argparse.Namespace) -> None:
         raise IrsrError("only a .mkv or `-o -` can hold the 16 bits of --output-format gray16le")
     if arguments.fps is not None and not 0 < arguments.fps <= MAX_FPS:
         raise IrsrError(f"--fps must be above 0, and at most {MAX_FPS:g}")
+    _layout(arguments)
 
 
 def _holds_counts(name: str) -> bool:

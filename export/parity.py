@@ -19,8 +19,9 @@ from irsr.runtime.bundle import ONNX_ENTRY, Bundle, Manifest
 from irsr.runtime.selftest import Check, self_test, size_label
 
 _LIMITS = {
-    "enhance": {"fp32": 1e-5, "fp16": 2e-3},
-    "faithful": {"fp32": 1e-5, "fp16": 2e-3},
+    # One gate scales all their features, so its rounding does not average out over the pixels.
+    "enhance": {"fp32": 1e-5, "fp16": 1e-2},
+    "faithful": {"fp32": 1e-5, "fp16": 1e-2},
     "packed-detail": {"fp32": 1e-5, "fp16": 2e-3},
     "packed-correction": {"fp32": 1e-5, "fp16": 2e-3},
     # A graph that carries the whole picture spends its bits on the level as well as on the detail.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import io
 import json
+import os
 import zipfile
 import zlib
 from collections.abc import Sequence
@@ -21,7 +22,9 @@ from irsr.runtime.files import write_atomically
 from irsr.runtime.limits import check_frame_size
 
 FORMAT_VERSION = 2
-DEFAULT_BUNDLE = Path(__file__).parent / "bundles" / "eirsr-t-opt-x2.irsr"
+#: A deploy keeps these apart from the code, so that neither is sent again when the other changes.
+SHIPPED_FOLDER = Path(os.environ.get("IRSR_SHIPPED_BUNDLES") or Path(__file__).parent / "bundles")
+DEFAULT_BUNDLE = SHIPPED_FOLDER / "eirsr-t-opt-x2.irsr"
 MAX_UNPACKED_BYTES = 1 << 30
 # The largest compiled models shrink about twentyfold. A run of zeros shrinks a thousandfold.
 _LARGE_ENTRY, _MOST_SHRINKAGE = 32 << 20, 100

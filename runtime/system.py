@@ -91,7 +91,8 @@ def device_problem() -> str | None:
 
 
 def find_library() -> Path | None:
-    if chosen := os.environ.get("IRSR_RKNN_LIBRARY"):
+    chosen = os.environ.get("IRSR_RKNN_LIBRARY")
+    if chosen:
         return Path(chosen)
     folders = [Path(each) for each in os.environ.get("LD_LIBRARY_PATH", "").split(":") if each]
     folders += [root() / each for each in _LIBRARY_FOLDERS]

@@ -9,6 +9,7 @@ from itertools import accumulate
 import numpy as np
 
 from irsr.export.auditing.finding import Finding, Subject
+from irsr.export.estimate import layer_ms
 from irsr.export.graph import Graph, Node, attribute, label
 from irsr.export.passes import fuse
 from irsr.export.passes.alignment import MULTIPLE
@@ -17,6 +18,7 @@ from irsr.runtime.contract import round_up
 
 _FP16_MAX = float(np.finfo(np.float16).max)
 _MOST_HEADS, _LONGEST_SEQUENCE = 2, 256
+_CHEAP_ATTENTION = 0.1  # of the graph's time
 _RESHAPING = ("Reshape", "Transpose", "Split", "Slice", "Gather", "Squeeze", "Mul", "Div")
 _HELD_BYTES, _PROBED_BYTES = 1 << 28, 1 << 32  # of feature maps: at once, and over all samples
 
@@ -77,7 +79,11 @@ def pixel_shuffles(subject: Subject) -> Iterator[Finding]:
 
 
 def attention_shapes(subject: Subject) -> Iterator[Finding]:
-    graph = subject.graph
+    graph, layers = subject.graph, subject.report.computing_layers
+    # Attention that the compiler has fused can be priced, and may be long at little cost.
+    fused_ms = sum(layer_ms(layer) for layer in layers if "Attention" in layer.op)
+    is_cheap = 0 < fused_ms < _CHEAP_ATTENTION * sum(map(layer_ms, layers))
+    is_cheap &= not any("Softmax" in layer.op for layer in layers)
     for node in graph.nodes("Softmax"):
         product = _behind(graph, node.input[0], ("Mul", "Div", "Add"))
         if product is None or product.op_type != "MatMul":
@@ -87,7 +93,7 @@ def attention_shapes(subject: Subject) -> Iterator[Finding]:
         if (heads := _heads(graph, product)) > _MOST_HEADS:
             problem, remedy = f"attention has {heads} heads", "use one or two wider heads"
             yield Finding("warning", "many-heads", label(node), problem, cost, remedy)
-        if max(scores[-2:], default=0) > _LONGEST_SEQUENCE:
+        if max(scores[-2:], default=0) > _LONGEST_SEQUENCE and not is_cheap:
             problem = f"attention spans {max(scores[-2:])} tokens, and its cost is quadratic"
             remedy = "attend along rows and then columns, on a map that is pooled first"
             yield Finding("warning", "long-attention", label(node), problem, cost, remedy)

@@ -38,7 +38,7 @@ class NpuGraph:
             contexts = [stack.enter_context(open_context(library, self._model, flags))]
             for _ in core_ids[1:]:
                 contexts.append(api.Context())
-                library.call("rknn_dup_context", contexts[0], contexts[-1])
+                library.create("rknn_dup_context", contexts[0], contexts[-1])
                 stack.callback(library.call, "rknn_destroy", contexts[-1])
             self._cores = [
                 _Core(library, context, number, bundle, stack)
@@ -106,7 +106,7 @@ def open_context(library: api.Library, model: bytes, flags: int = 0) -> Iterator
     """Load a compiled model, or say why the NPU cannot be reached."""
     context = api.Context()
     try:
-        library.call("rknn_init", context, model, len(model), flags | api.KEEP_PRIORITY, None)
+        library.create("rknn_init", context, model, len(model), flags, None)
     except BackendError as error:
         # The library says the same for no driver as for no permission.
         if cause := system.driver_problem() or system.device_problem():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from ctypes import (
     POINTER,
     c_char,
@@ -24,8 +25,6 @@ from irsr.runtime.backends.c_stdout import c_stdout_to_stderr
 from irsr.runtime.errors import BackendError
 
 COLLECT_LAYER_TIMES = 0x8
-#: Without this, `rknn_init` sets the nice value of the caller, and of its later threads, to -19.
-KEEP_PRIORITY = 0x2000
 
 _FAILURES = {
     -1: "the NPU reported a failure; `dmesg` may say why",
@@ -145,6 +144,18 @@ class Library:
     def call(self, name: str, *arguments: object) -> None:
         if code := self._result(name, *arguments):
             raise BackendError(f"{name} returned {code}: {_FAILURES.get(code, 'an unknown error')}")
+
+    def create(self, name: str, *arguments: object) -> None:
+        """Make a call that creates a context, and leave this thread's priority as it was.
+
+        The library has the driver set it to -19, and later threads would inherit that. Its flag
+        against this is ignored by version 1.5.2.
+        """
+        nice = os.nice(0)
+        try:
+            self.call(name, *arguments)
+        finally:
+            os.nice(max(0, nice - os.nice(0)))  # on Linux it applies to this thread
 
     def query(self, context: Context, question: Query, answer: Answer) -> Answer:
         self.call("rknn_query", context, question, ctypes.byref(answer), ctypes.sizeof(answer))

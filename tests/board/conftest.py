@@ -1,6 +1,7 @@
 """A board on loopback: a real OpenSSH server whose logins see the stand-in and a generated sysfs."""
 
 import getpass
+import json
 import os
 import shlex
 import socket
@@ -8,14 +9,16 @@ import subprocess
 import sys
 import time
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from shutil import which
 
 import pytest
 
+from irsr.runtime.contract import Size
 from tests.conftest import needs
 from tests.standin.server import StandIn
+from tests.standin.sysfs import write_tree
 
 
 @dataclass
@@ -94,3 +97,83 @@ def board(tmp_path, sysroot, monkeypatch, shipped, wheel_cache):
             time.sleep(0.01)
         yield LoopbackBoard(npu, home, programs, keys / "known_hosts", environment)
         server.terminate()
+
+
+@pytest.fixture(scope="session")
+def arm_root(tmp_path_factory):
+    """Debian's arm64 packages, fetched with an apt state of their own and only unpacked."""
+    needs("qemu-aarch64", "aarch64-linux-gnu-gcc", "apt-get", "dpkg-deb")
+    state, root = tmp_path_factory.mktemp("apt"), tmp_path_factory.mktemp("arm64")
+    for folder in ("lists/partial", "archives/partial"):
+        (state / folder).mkdir(parents=True)
+    (state / "status").touch()
+    settings = [f"Dir::State={state}", f"Dir::State::status={state}/status", f"Dir::Cache={state}"]
+    settings += ["APT::Architecture=arm64", "APT::Architectures=arm64", "Debug::NoLocking=1"]
+    apt = ["apt-get", "-qq", *(f"-o{setting}" for setting in settings)]
+    subprocess.run([*apt, "update"], check=True)
+    wanted = ["--download-only", "--no-install-recommends", "python3", "libstdc++6"]
+    subprocess.run([*apt, "install", *wanted], check=True)
+    for package in state.glob("archives/*.deb"):
+        subprocess.run(["dpkg-deb", "-x", package, root], check=True)
+    return root
+
+
+def arm_python(path, root):
+    path.unlink(missing_ok=True)
+    script(path, f'exec qemu-aarch64 -L {root} -0 "$0" {root}/usr/bin/python3 "$@"')
+    return path
+
+
+def arm_install(root, folder, *requirements):
+    version = (root / "usr/bin/python3").resolve().name.removeprefix("python")
+    platforms = [f"--platform=manylinux{tag}_aarch64" for tag in ("2014", "_2_28")]
+    pip = [sys.executable, "-m", "pip", "install", "-q", "--only-binary=:all:", "--no-compile"]
+    pip += [*platforms, f"--python-version={version}", f"--target={folder}"]
+    subprocess.run([*pip, *requirements], check=True)
+
+
+@pytest.fixture
+def second(shipped, tmp_path):
+    """A bundle of the user's own."""
+    path, (small,) = tmp_path / "second's bundle.irsr", shipped.by_size([Size(160, 120)])
+    replace(small, manifest=replace(small.manifest, model="second")).save(path)
+    return path
+
+
+def deployed(irsr, *arguments):
+    outcome = irsr("deploy", *arguments, "--json")
+    assert outcome.status == 0, outcome.err
+    return json.loads(outcome.out)["targets"][0]
+
+
+def live_model(board, launcher):
+    done = board.run(
+        launcher, "bench", "--backend=onnx", "--size=160x120", "--duration=.01", "--json"
+    )
+    assert done.returncode == 0, done.stderr
+    return json.loads(done.stdout)["rows"][0]["model"]
+
+
+@pytest.fixture
+def systemd(board):
+    """A scripted systemctl. Returns its folder, with its `log` and a file for each property.
+
+    A service that is started takes the ActiveState and Result in the file `fate`.
+    """
+    folder = board.programs.parent / "systemd"
+    first = {"ActiveState": "inactive", "Result": "success", "FragmentPath": "", "log": ""}
+    write_tree(folder, {**first, "fate": "inactive success\n"})
+    script(board.programs / "loginctl", "")
+    script(
+        board.programs / "systemctl",
+        f"""cd {folder}; [ "$1" = --user ] && shift
+        [ "$1" = show ] && exec cat "${{3#--property=}}"
+        echo "$@" >> log
+        case "$1 $(cat ActiveState)" in
+            restart* | "try-restart active") read state result < fate;;
+            stop* | disable*) state=inactive result=success;;
+            *) exit;;
+        esac
+        echo $state > ActiveState; echo $result > Result""",
+    )
+    return folder

@@ -3,42 +3,20 @@
 import os
 import shutil
 import subprocess
-import sys
 from contextlib import closing
 
 import numpy as np
 import pytest
 
-from irsr.runtime import DEFAULT_BUNDLE
 from irsr.runtime.bundle import RKNN_ENTRY
 from irsr.runtime.images import read_frames, write_frames
 from irsr.runtime.selftest import self_test_inputs
-from tests.board.conftest import script
-from tests.conftest import needs
+from tests.board.conftest import arm_install, arm_python
 from tests.frames import scene
 from tests.standin.server import StandIn
 from tests.standin.sysfs import BARE, write_tree
 
 pytestmark = pytest.mark.slow
-
-
-@pytest.fixture(scope="module")
-def arm_root(tmp_path_factory):
-    """Debian's arm64 packages, fetched with an apt state of their own and only unpacked."""
-    needs("qemu-aarch64", "aarch64-linux-gnu-gcc", "apt-get", "dpkg-deb")
-    state, root = tmp_path_factory.mktemp("apt"), tmp_path_factory.mktemp("arm64")
-    for folder in ("lists/partial", "archives/partial"):
-        (state / folder).mkdir(parents=True)
-    (state / "status").touch()
-    settings = [f"Dir::State={state}", f"Dir::State::status={state}/status", f"Dir::Cache={state}"]
-    settings += ["APT::Architecture=arm64", "APT::Architectures=arm64", "Debug::NoLocking=1"]
-    apt = ["apt-get", "-qq", *(f"-o{setting}" for setting in settings)]
-    subprocess.run([*apt, "update"], check=True)
-    wanted = ["--download-only", "--no-install-recommends", "python3", "libstdc++6"]
-    subprocess.run([*apt, "install", *wanted], check=True)
-    for package in state.glob("archives/*.deb"):
-        subprocess.run(["dpkg-deb", "-x", package, root], check=True)
-    return root
 
 
 @pytest.fixture
@@ -48,22 +26,19 @@ def arm_npu(arm_root, shipped):
         yield standin
 
 
-def arm_python(path, root):
-    path.unlink(missing_ok=True)
-    script(path, f'exec qemu-aarch64 -L {root} -0 "$0" {root}/usr/bin/python3 "$@"')
-    return path
-
-
-def test_the_deployed_folder_runs_on_aarch64(irsr, board, arm_root, arm_npu, upscaler):
+def test_the_deployed_folder_runs_on_aarch64(irsr, board, arm_root, arm_npu, second, upscaler):
     arm_python(board.programs / "python3", arm_root)
-    outcome = irsr("deploy", DEFAULT_BUNDLE, "rock", "--library", arm_npu.library)
+    outcome = irsr("deploy", second, "rock", "--library", arm_npu.library)
     assert outcome.status == 0, outcome.err
     assert list(board.home.glob("irsr-runtime/parts/*/numpy/**/*aarch64-linux-gnu.so"))
 
-    write_frames(board.home / "a.png", [scene()])
+    frame = scene(160, 120)
+    write_frames(board.home / "a.png", [frame])
     done = board.run(board.home / "irsr-runtime/irsr", "upscale", "a.png", "-o", "b.png")
     assert done.returncode == 0, done.stderr
-    assert np.abs(read_frames(board.home / "b.png")[0].astype(int) - upscaler(scene())).max() <= 1
+    assert np.abs(read_frames(board.home / "b.png")[0].astype(int) - upscaler(frame)).max() <= 1
+    done = board.run(board.home / "irsr-runtime/python", "-c", "import irsr.runtime")
+    assert done.returncode == 0, done.stderr
 
 
 WITH_ROCKCHIPS_PACKAGE = """
@@ -82,11 +57,7 @@ def test_rockchips_own_package_understands_the_stand_in(
     arm_root, arm_npu, shipped, upscaler, tmp_path
 ):
     """So the stand-in's structs are right by a witness other than our own binding."""
-    version = (arm_root / "usr/bin/python3").resolve().name.removeprefix("python")
-    platforms = [f"--platform=manylinux{tag}_aarch64" for tag in ("2014", "_2_28")]
-    pip = [sys.executable, "-m", "pip", "install", "-q", "--only-binary=:all:", "--no-compile"]
-    pip += [*platforms, f"--python-version={version}", f"--target={tmp_path}/site"]
-    subprocess.run([*pip, "rknn-toolkit-lite2==2.5.0"], check=True)
+    arm_install(arm_root, tmp_path / "site", "rknn-toolkit-lite2==2.5.0")
     shutil.copy(arm_npu.library, arm_root / "usr/lib")
     write_tree(arm_root, BARE)
 

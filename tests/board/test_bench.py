@@ -14,10 +14,11 @@ from irsr.benchmarks.rows import LABELS
 from irsr.board import sensors
 from irsr.board.sampling import Histogram
 from irsr.runtime import DEFAULT_BUNDLE, Bundle
+from irsr.runtime.contract import Size
 from tests.board.conftest import script
 from tests.standin.sysfs import CPU, DDR, LOADED, NPU, SENSORS, write_tree
 
-BRIEFLY = DEFAULT_BUNDLE, "--duration", "1s", "--json"
+BRIEFLY = DEFAULT_BUNDLE, "--size=640x512", "--duration", "1s", "--json"
 
 
 def with_known_load(npu, sysroot):
@@ -47,7 +48,7 @@ def check_known_load(row):
     assert (row["traffic_mb_s"], row["traffic_mb_source"]) == (6505, "estimated")
     assert row["traffic_mb"] == pytest.approx(6505 * seconds_a_frame, rel=1e-3)
     assert row["read_mb"] is None
-    assert row["memory_mb"] == pytest.approx(21 + 256 * 320 * (4 + 16) * 2 / 1e6, abs=1e-3)
+    assert row["memory_mb"] == pytest.approx(21 + 256 * 320 * (8 + 16) * 2 / 1e6, abs=1e-3)
     assert row["available_drop_mb"] == 51.2
     conditions = row["conditions"]
     assert (conditions["npu_c"]["highest"], conditions["npu_load_percent"]["mean"]) == (63.8, 67)
@@ -134,7 +135,8 @@ def test_stopping_the_host_stops_the_board(board, sysroot):
 def test_with_no_board_the_npu_is_estimated_in_every_format(irsr, shipped, tmp_path):
     named = replace(shipped.manifest, model="=cmd|<b>$x^$")
     replace(shipped, manifest=named).save(tmp_path / "a.irsr")
-    outcome = irsr("bench", tmp_path / "a.irsr", "--duration", "0.1", "-o", tmp_path / "run")
+    briefly = "--size=640x512", "--duration=0.1"
+    outcome = irsr("bench", tmp_path / "a.irsr", *briefly, "-o", tmp_path / "run")
     assert f"{shipped.manifest.estimate['npu_ms']:.1f} (e)" in outcome.out
     (row,) = json.loads((tmp_path / "run/table5.json").read_text())["rows"]
     assert row["npu_low_ms"] < row["npu_ms"] < row["npu_high_ms"]
@@ -149,6 +151,16 @@ def test_with_no_board_the_npu_is_estimated_in_every_format(irsr, shipped, tmp_p
     )
     assert r"=cmd\|\<b\>" in (tmp_path / "run/table5.md").read_text()
     assert irsr("bench", DEFAULT_BUNDLE, "--pin-clocks").refused("need a board")
+
+
+@pytest.mark.parametrize(("npu_ms", "limit"), [(0.001, "host"), (1e5, "npu")])
+def test_estimated_frame_rates_are_held_to_the_slower_side(irsr, shipped, tmp_path, npu_ms, limit):
+    (small,) = shipped.by_size([Size(160, 120)])
+    estimate = {**small.manifest.estimate, "npu_ms": npu_ms}
+    replace(small, manifest=replace(small.manifest, estimate=estimate)).save(tmp_path / "a.irsr")
+    row = only_row(irsr("bench", tmp_path / "a.irsr", "--duration=0.05", "--json"))
+    rates = {"host": 1000 / (row["prepare_ms"] + row["finish_ms"]), "npu": 2.51 * 1000 / npu_ms}
+    assert row["fps_1_core"] <= row["fps_3_cores"] == pytest.approx(rates[limit], rel=1e-3)
 
 
 def test_better_sensors_are_preferred(npu, sysroot, tmp_path, monkeypatch):

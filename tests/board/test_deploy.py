@@ -1,10 +1,8 @@
-import json
 import os
 import shlex
 import shutil
 import subprocess
 from contextlib import closing
-from dataclasses import replace
 from importlib.metadata import version
 
 import numpy as np
@@ -15,31 +13,12 @@ from irsr.board.wheels import fetch_wheels
 from irsr.runtime import DEFAULT_BUNDLE
 from irsr.runtime.images import read_frames, write_frames
 from irsr.runtime.streaming.urls import read_url
-from tests.board.conftest import script
+from tests.board.conftest import deployed, live_model, script
 from tests.conftest import needs
 from tests.frames import scene
 from tests.terminal import Terminal
 
 AWKWARD = 'it\'s a "folder"; $(touch oops) `touch oops` 100%:x'
-
-
-@pytest.fixture
-def second(shipped, tmp_path):
-    path = tmp_path / "second's bundle.irsr"
-    replace(shipped, manifest=replace(shipped.manifest, model="second")).save(path)
-    return path
-
-
-def deployed(irsr, *arguments):
-    outcome = irsr("deploy", *arguments, "--json")
-    assert outcome.status == 0, outcome.err
-    return json.loads(outcome.out)["targets"][0]
-
-
-def live_model(board, launcher):
-    done = board.run(launcher, "bench", "--backend=onnx", "--duration=0.01", "--json")
-    assert done.returncode == 0, done.stderr
-    return json.loads(done.stdout)["rows"][0]["model"]
 
 
 def test_deploy_run_update_and_roll_back(irsr, board, second, upscaler):
@@ -102,7 +81,7 @@ def test_a_slow_deploy_shows_progress_and_stops_at_ctrl_c(irsr, board, second):
     (board.programs / "cat").unlink()
 
     with closing(Terminal("bench", DEFAULT_BUNDLE, "--target=rock", "--duration=1h")) as terminal:
-        assert terminal.shows("measuring 640x512 on the board 00:0"), terminal.shown
+        assert terminal.shows("measuring 160x120 on the board 00:0"), terminal.shown
         assert terminal.stops_cleanly(), terminal.shown
 
 
@@ -121,7 +100,7 @@ def test_what_is_refused_before_anything_is_sent(irsr, board):
     (board.home / "photo.png").touch()
     assert irsr("deploy", DEFAULT_BUNDLE, "rock", "--dir", ".").refused("holds other files")
     assert irsr("deploy", DEFAULT_BUNDLE).refused("at least one target")
-    assert irsr("deploy", "eirsr-t-opt", "rock").refused("cannot read the bundle")
+    assert irsr("deploy", "abpn", "rock").refused("cannot read the bundle")
     assert irsr("deploy", "--", DEFAULT_BUNDLE, "-oProxyCommand=x").refused("user@host")
     script(
         board.programs.parent / "programs/python3.new", "echo 'sh: python3: not found'; exit 127"
@@ -133,7 +112,7 @@ def test_what_is_refused_before_anything_is_sent(irsr, board):
     assert [path.name for path in board.home.iterdir()] == ["photo.png"]
 
 
-def test_adb_a_library_of_ones_own_and_a_service(irsr, board, sysroot, tmp_path, second):
+def test_adb_a_library_of_ones_own_and_a_service(irsr, board, sysroot, tmp_path, second, systemd):
     """The stand-in adb is as poor as an old adbd: no stdin, no exit status, CRLF line ends."""
     environment = {**board.environment, "LD_LIBRARY_PATH": ""}
     variables = shlex.join(f"{name}={value}" for name, value in environment.items())
@@ -143,8 +122,6 @@ def test_adb_a_library_of_ones_own_and_a_service(irsr, board, sysroot, tmp_path,
         [ "$3" = push ] && exec cp "$4" "$5"
         env {variables} sh -c "$4" < /dev/null 2>&1 | sed 's/$/\\r/'""",
     )
-    for name in ("systemctl", "loginctl"):
-        script(board.programs / name, f'echo "$@" >> {board.home}/systemctl.log')
     assert irsr("deploy", DEFAULT_BUNDLE, "adb:abc123").refused("librknnrt.so is missing")
 
     library = "--library", board.npu.library
@@ -164,14 +141,12 @@ def test_adb_a_library_of_ones_own_and_a_service(irsr, board, sysroot, tmp_path,
     assert irsr("doctor", "adb:abc123").status == 0
 
     deployed(irsr, second, "adb:abc123", *library)
-    log = (board.home / "systemctl.log").read_text()
+    log = (systemd / "log").read_text()
     assert "enable irsr.service" in log
     assert log.endswith("try-restart irsr.service\n")
 
 
-def test_a_services_url_is_kept_where_only_its_owner_can_read_it(irsr, board, sysroot):
-    for name in ("systemctl", "loginctl"):
-        script(board.programs / name, "")
+def test_a_services_url_is_kept_where_only_its_owner_can_read_it(irsr, board, sysroot, systemd):
     url = "rtsp://me:hunter2@127.0.0.1:9/a%20b?key=$x"
     for command in (f"stream {url.replace('//', '/')} -o-", f"stream {url} -o {url}"):
         outcome = irsr("deploy", "rock", "--service", command)
@@ -196,6 +171,12 @@ def test_a_services_url_is_kept_where_only_its_owner_can_read_it(irsr, board, sy
 
     deployed(irsr, "rock", "--service")
     assert not private.exists()
+    home = (board.home / "irsr-runtime").resolve()
+    for path in [*home.glob("releases/*/*.*"), *home.glob("incoming/*/*")]:
+        assert b"hunter2" not in path.read_bytes() or path.stat().st_mode & 0o777 == 0o600
+    deployed(irsr, "--rollback", "rock")
+    assert (read_url(private), private.stat().st_mode & 0o777) == (url, 0o600)
+    assert "--url-file" in unit.read_text()
 
 
 @pytest.mark.slow

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 
 import pytest
@@ -30,9 +31,14 @@ def test_a_healthy_board_over_ssh(irsr, board, sysroot):
 def test_each_failure_has_its_remedy(irsr, npu, sysroot):
     assert checks(irsr("doctor", "--json"))["power"].startswith("note: no INA2xx")
     write_tree(sysroot, {"proc/rknpu/version": "RKNPU driver: v0.8.2"})
-    assert "update the vendor kernel" in checks(irsr("doctor", "--json"))["driver"]
+    outcome = irsr("doctor", "--json")
+    assert outcome.status == 0
+    assert checks(outcome)["driver"].startswith("note: vendor driver 0.8.2")
+    assert checks(outcome)["device"].endswith("dev/dri/card1")
 
-    npu.library.write_bytes(b"\0librknnrt version: 1.4.0 (a10f100eb@2022-09-09T09:07:14)\0")
+    npu.library.write_bytes(
+        b"\x7fELF\x02librknnrt version: 1.4.0 (a10f100eb@2022-09-09T09:07:14)\0"
+    )
     shutil.rmtree(sysroot / "sys/class/drm")
     write_tree(
         sysroot,
@@ -43,7 +49,9 @@ def test_each_failure_has_its_remedy(irsr, npu, sysroot):
     assert "mainline" in found["driver"]
     assert "1.4.0" in found["librknnrt"]
     assert "--library" in found["librknnrt"]
-    assert irsr("doctor").status == 1
+    outcome = irsr("doctor")
+    assert outcome.status == 1
+    assert re.search(r"https://\S+/aarch64/librknnrt.so", outcome.out)  # on one line
 
 
 @pytest.mark.parametrize(

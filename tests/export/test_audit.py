@@ -96,11 +96,13 @@ def test_a_cpu_layer_fails_the_command(irsr, tmp_path):
     assert "1x32x72x96" in outcome.out
 
 
-def test_the_shipped_bundle_has_no_error_or_warning(irsr):
-    outcome = irsr("audit", DEFAULT_BUNDLE, "--json")
+def test_the_shipped_bundle_has_no_error_or_warning(irsr, shipped):
+    outcome = irsr("audit", DEFAULT_BUNDLE, "--size=640x512", "--json")
     report = json.loads(outcome.out)
     assert outcome.status == 0
     assert {each["level"] for each in report["findings"]} <= {"note"}
+    for other in shipped.manifest.other_sizes:
+        assert {each["level"] for each in other.audit["findings"]} <= {"note"}
     assert [layer["op"] for layer in report["layers"]].count("exSDPAttention") == 2
     total = sum(layer["estimated_ms"] for layer in report["layers"])
     assert total == pytest.approx(report["estimate"]["npu_ms"], abs=0.03)

@@ -32,6 +32,9 @@ SPOILERS = {
     "cut short": lambda path: path.write_bytes(DEFAULT_BUNDLE.read_bytes()[:50_000]),
     "manifest.json": lambda path: rezip(path, lambda entries: entries.pop("manifest.json")),
     "model.rknn": lambda path: rezip(path, lambda entries: entries.pop("model.rknn")),
+    "256x192/model.rknn": lambda path: rezip(
+        path, lambda entries: entries.pop("sizes/256x192/model.rknn")
+    ),
     "not a whole": lambda path: rezip(
         path, lambda entries: entries.update({"manifest.json": "[]"})
     ),
@@ -50,9 +53,10 @@ def test_a_bad_bundle_gets_one_message(irsr, tmp_path, words):
     assert not target.exists()
 
 
-def test_damage_anywhere_is_refused_or_harmless(tmp_path):
-    rng, whole = np.random.default_rng(0), Bundle.load()
-    content = DEFAULT_BUNDLE.read_bytes()
+def test_damage_anywhere_is_refused_or_harmless(shipped, tmp_path):
+    rng, whole = np.random.default_rng(0), Bundle.joined(shipped.by_size()[1:3])
+    whole.save(tmp_path / "a.irsr")
+    content = (tmp_path / "a.irsr").read_bytes()
     for position in [*rng.integers(len(content), size=20), *rng.integers(-400, 100, 80)]:
         damaged = bytearray(content)
         damaged[position] ^= 1 << rng.integers(8)

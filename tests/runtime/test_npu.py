@@ -1,11 +1,14 @@
 """The NPU back end against the stand-in library."""
 
+import ctypes
+import json
 import os
 import shutil
 import signal
 import threading
 import time
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -14,6 +17,7 @@ from irsr.runtime import IrsrError, Upscaler
 from irsr.runtime.backends.native_tensor import NativeTensor
 from irsr.runtime.backends.npu import NpuBackend
 from irsr.runtime.backends.rknn_api import Layout, TensorAttributes
+from irsr.runtime.bundle import ANY_SIZE_ENTRY
 from irsr.runtime.images import write_frames
 from tests.frames import scene
 from tests.standin.server import StandIn
@@ -24,7 +28,10 @@ def released(npu):
     return npu.counter("contexts") == npu.counter("buffers") == 0
 
 
-def test_auto_is_the_npu_and_matches_onnxruntime(npu, shipped, upscaler):
+def test_auto_is_the_npu_and_matches_onnxruntime(npu, shipped):
+    # With no graph for any size, the CPU cuts the frame into the same tiles.
+    entries = {name: data for name, data in shipped.entries.items() if name != ANY_SIZE_ENTRY}
+    upscaler = Upscaler(replace(shipped, entries=entries), "onnx")
     frame = scene(700, 400, dtype=np.float32)
     with Upscaler(npu.register(shipped)) as on_npu:
         assert 0 < np.abs(on_npu(frame) - upscaler(frame)).max() < 0.05
@@ -40,7 +47,8 @@ def test_frames_spread_over_the_cores_and_come_back_in_order(npu, shipped):
             assert (result == level).all()
             assert len(taken) <= level + 6
     assert npu.counter("most_running") == 3
-    assert (npu.counter("models"), npu.counter("allocations")) == (1, 6)
+    # One model is loaded to ask for the versions, and one more serves all three cores.
+    assert (npu.counter("models"), npu.counter("allocations")) == (2, 6)
     assert released(npu)
 
 
@@ -53,6 +61,40 @@ def test_the_tiles_of_one_frame_use_the_cores_asked_for(irsr, npu, shipped, tmp_
         irsr("upscale", tmp_path / "a.png", "-o", tmp_path / "b.png", "--cores", cores).status == 0
     )
     assert np.count_nonzero(npu.counter("runs", 3)) == cores
+
+
+def test_core_ids_leave_the_other_cores_free(irsr, npu, shipped, tmp_path):
+    npu.register(shipped)
+    npu.set(replay=1)
+    write_frames(tmp_path / "a.png", [scene(700, 100)])
+    command = "upscale", tmp_path / "a.png", "-o", tmp_path / "b.png", "--core-ids"
+    assert irsr(*command, "1,2").status == 0
+    assert [bool(runs) for runs in npu.counter("runs", 3)] == [False, True, True]
+    for wrong in (["3"], ["1,1"], [""], ["1", "--cores=2"]):
+        with pytest.raises(SystemExit):
+            irsr(*command, *wrong)
+    with pytest.raises(IrsrError, match="each once"):
+        Upscaler(shipped, "npu", [])
+
+
+def test_the_librarys_warnings_stay_out_of_stdout(irsr, npu, shipped, monkeypatch):
+    npu.register(shipped)
+    monkeypatch.setenv("RKNN_LOG_LEVEL", "1")
+    outcome = irsr("verify", "--backend=npu", "--size=160x120", "--json")
+    assert json.loads(outcome.out)["passed"]
+    assert "W RKNN" in outcome.err
+
+
+def test_the_caller_keeps_its_priority_and_its_own_stdout(npu, shipped, capfd):
+    libc, before = ctypes.CDLL(None), os.nice(0)
+    with Upscaler(npu.register(shipped)) as on_npu:
+        on_npu(scene(64, 48))
+    libc.puts(b"mine")
+    libc.fflush(None)
+    assert capfd.readouterr().out == "mine\n"
+    if not npu.counter("renicings"):
+        pytest.skip("the stand-in needs the right to raise a priority")
+    assert os.nice(0) == before
 
 
 def upscale_fails(irsr, tmp_path, *words):
@@ -81,10 +123,50 @@ def test_each_failed_call_is_named_and_frees_everything(irsr, npu, shipped, tmp_
     assert released(npu)
 
 
-def test_an_old_or_missing_library(irsr, npu, shipped, tmp_path, monkeypatch):
+def test_an_older_library_is_trusted_once_it_has_passed_the_self_test(
+    irsr, npu, shipped, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     npu.register(shipped)
-    npu.set(version="2.0.0b0 (35a6907d79@2024-03-24T10:31:14)")
-    assert upscale_fails(irsr, tmp_path, "is version 2.0.0b0", "needs 2.5.0")
+    npu.set(version="2.0.0b0 (35a6907d79@2024-03-24T10:31:14)", garble=0b010)
+    for _ in range(2):  # a failure is not remembered as a pass
+        assert upscale_fails(irsr, tmp_path, "self-test failed", "2.0.0b0 is older", "https://")
+    assert released(npu)
+
+    def runs_and_notes():
+        before = sum(npu.counter("runs", 3))
+        outcome = irsr("upscale", tmp_path / "a.png", "-o", tmp_path / "b.png")
+        assert (outcome.status, outcome.out) == (0, "")
+        return sum(npu.counter("runs", 3)) - before, outcome.err.count("is older")
+
+    npu.set(garble=0)
+    assert [runs_and_notes(), runs_and_notes()] == [(4, 1), (1, 0)]
+    npu.set(version="2.3.0")
+    assert runs_and_notes() == (4, 1)
+    write_frames(tmp_path / "a.png", [scene(384, 288)])  # another graph
+    assert runs_and_notes() == (4, 1)
+    npu.set(version="2.5.0")
+    assert runs_and_notes() == (1, 0)
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        (b"<!DOCTYPE html>", "GitHub's page"),
+        (b"\x7fELF\x01 librknnmrt version: 2.3.2", "librknnmrt.so"),
+        (b"\x7fELF\x01 librknnrt version: 2.5.0", "32-bit"),
+    ],
+)
+def test_the_usual_wrong_downloads_are_named(irsr, npu, tmp_path, content, words):
+    npu.library.write_bytes(content)
+    assert upscale_fails(irsr, tmp_path, words, "/aarch64/librknnrt.so")
+    assert irsr("deploy", "adb:none", "--library", npu.library).refused(words)
+
+
+def test_a_library_that_is_too_old_or_missing(irsr, npu, shipped, tmp_path, monkeypatch):
+    npu.register(shipped)
+    npu.set(version="1.5.0")
+    assert upscale_fails(irsr, tmp_path, "is version 1.5.0")
     assert released(npu)
     with closing(StandIn(version="1.4.0")) as ancient:  # which cannot even open the model
         monkeypatch.setenv("IRSR_RKNN_LIBRARY", str(ancient.library))
@@ -95,10 +177,10 @@ def test_an_old_or_missing_library(irsr, npu, shipped, tmp_path, monkeypatch):
 
 def test_why_the_device_will_not_open(irsr, npu, sysroot, tmp_path, monkeypatch):
     npu.set(fail="rknn_init -1 0")
-    device = sysroot / "dev/dri/renderD129"
+    device = sysroot / "dev/dri/card1"
     # Tests may run as root, whom no file mode stops.
     monkeypatch.setattr(os, "access", lambda path, mode: path != device)
-    assert upscale_fails(irsr, tmp_path, "renderD129 is denied", "usermod")
+    assert upscale_fails(irsr, tmp_path, "card1 is denied", "usermod -aG video")
     device.unlink()
     assert upscale_fails(irsr, tmp_path, "container")
     shutil.rmtree(sysroot / "sys/class/drm")
@@ -138,14 +220,16 @@ def test_a_closed_back_end_refuses_to_run(npu, shipped):
     backend.close()
     backend.close()
     with pytest.raises(IrsrError, match="closed"):
-        backend.run([np.zeros((1, 4, 256, 320), np.float32)])
+        backend.run([np.zeros(shipped.manifest.inputs[0].shape, np.float32)])
 
 
 def test_the_self_test_catches_one_bad_core(irsr, npu, shipped):
     npu.register(shipped)
-    assert irsr("verify", "--backend", "npu").status == 0
+    command = "verify", "--backend", "npu", "--size", "160x120"
+    assert irsr(*command).status == 0
     npu.set(garble=0b100)
-    assert "FAILED" in irsr("verify", "--backend", "npu").out
+    assert "FAILED" in irsr(*command).out
+    assert irsr(*command, "--core-ids", "0,1").status == 0
 
 
 @pytest.mark.parametrize("seed", range(60))

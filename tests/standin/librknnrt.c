@@ -1,4 +1,5 @@
-/* A stand-in for Rockchip's librknnrt.so, written from its documented interface.
+/* A stand-in for Rockchip's librknnrt.so, written from its documented interface, and compared with
+ * the real library by test_real_library.py.
  *
  * It owns the structs and the NPU's padded layouts, and is strict about their use. The arithmetic
  * is asked of server.py, over a socket in FOLDER. Files in that folder inject faults:
@@ -9,6 +10,7 @@
  *   version   what the library says it is
  *   garble    the mask of cores whose output is wrong
  */
+#include <fcntl.h>
 #include <math.h>
 #include <pthread.h>
 #include <stddef.h>
@@ -16,6 +18,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <time.h>
@@ -65,7 +68,7 @@ typedef struct {
 
 const char banner[] = "librknnrt version: " VERSION " (stand-in)";
 /* For the tests to read. */
-_Atomic int standin_contexts, standin_buffers, standin_allocations, standin_models;
+_Atomic int standin_contexts, standin_buffers, standin_allocations, standin_models, standin_renicings;
 _Atomic int standin_runs[3], standin_running, standin_most_running;
 
 static pthread_mutex_t cores[3] = {PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER, PTHREAD_MUTEX_INITIALIZER};
@@ -148,9 +151,10 @@ static Attr describe(const Tensor *t, uint32_t index, int as_native) {
               .qnt_type = s.type == INT8 ? 2 : 0, .zp = s.zp, .scale = s.scale};
     snprintf(a.name, sizeof a.name, "%s%u", t->is_input ? "input" : "output", index);
     a.size_with_stride = as_native || t->is_input ? native_bytes(t) : a.size;
-    a.w_stride = l.fmt == NHWC ? l.pitch : 0;
+    a.w_stride = t->is_input ? l.pitch : 0;
     if (as_native && l.fmt == NC1HWC2) {
         a.fmt = NC1HWC2, a.n_dims = 5, a.dims[1] = l.groups, a.dims[4] = l.group;
+        if (l.plane != s.h * s.w) a.dims[2] = 1, a.dims[3] = l.plane; /* a padded plane is one row */
     } else if (t->is_input) {
         a.fmt = NHWC, a.dims[1] = s.h, a.dims[2] = s.w, a.dims[3] = s.c;
     }
@@ -174,12 +178,27 @@ static int open_context(uint64_t *handle, int32_t model, void *bytes, uint32_t s
         t->is_input = i < c->inputs, t->values = calloc(count(t->shape), sizeof(float));
     }
     standin_contexts++;
+    standin_renicings += !setpriority(PRIO_PROCESS, 0, -19); /* the driver needs no privilege */
     *handle = (uint64_t)c;
+    return 0;
+}
+
+/* The render node is never tried. */
+static int device_opens(void) {
+    const char *root = getenv("IRSR_SYSROOT"), *nodes[] = {"rknpu", "dri/card1"};
+    for (int i = 0; i < 2; i++) {
+        char path[512];
+        snprintf(path, sizeof path, "%s/dev/%s", root ? root : "", nodes[i]);
+        int device = open(path, O_RDWR);
+        if (device >= 0) return !close(device);
+    }
     return 0;
 }
 
 int rknn_init(uint64_t *handle, void *model, uint32_t size, uint32_t flags, void *extend) {
     MAY_FAIL;
+    if (!device_opens()) return FAIL;
+    if (getenv("RKNN_LOG_LEVEL")) puts("W RKNN: a warning from the stand-in"), fflush(stdout);
     standin_models++;
     return open_context(handle, -1, model, size, flags);
 }

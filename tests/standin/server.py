@@ -8,6 +8,7 @@ import struct
 import subprocess
 import tempfile
 import threading
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -39,7 +40,7 @@ class StandIn:
 
     def register(self, bundle):
         """Nothing here can read an .rknn file, so each is known by the bundle that it came in."""
-        self._server.models.append(Model(bundle))
+        self._server.models.extend(bundle.by_size())
         return bundle
 
     def on_load(self, callback):
@@ -62,16 +63,34 @@ class StandIn:
 
 class Model:
     def __init__(self, bundle):
-        self.rknn, self.backend = (
-            bundle.entries[RKNN_ENTRY],
-            OnnxBackend(bundle.entries[ONNX_ENTRY]),
-        )
-        inputs = self_test_inputs(bundle)
-        outputs = self.backend.run(inputs)
-        self.input_shapes, self.counts = [x.shape for x in inputs], (len(inputs), len(outputs))
+        self.graph, inputs = bundle.entries[ONNX_ENTRY], self_test_inputs(bundle)
+        self.input_shapes = tuple(x.shape for x in inputs)
+        outputs = self.run(b"".join(x.tobytes() for x in inputs))
+        self.counts = len(inputs), len(outputs)
         self.description = b"".join(
             describe(x, bundle.manifest.precision) for x in inputs + outputs
         )
+
+    def run(self, content):
+        return computed(self.graph, self.input_shapes, content)
+
+
+# Every deploy runs the same self-tests, so these caches save the tests minutes.
+@lru_cache(16)
+def computed(graph, shapes, content):
+    ends = np.cumsum([math.prod(shape) for shape in shapes])
+    parts = np.split(np.frombuffer(content, np.float32), ends[:-1])
+    return session(graph).run([part.reshape(shape) for part, shape in zip(parts, shapes)])
+
+
+session, MODELS = lru_cache(2)(OnnxBackend), {}
+
+
+def model_of(bundle):
+    key = bundle.entries[RKNN_ENTRY], bundle.entries[ONNX_ENTRY]
+    if key not in MODELS:
+        MODELS[key] = Model(bundle)
+    return MODELS[key]
 
 
 def describe(tensor, precision):
@@ -100,16 +119,13 @@ class Handler(socketserver.StreamRequestHandler):
         number, size = struct.unpack("2i", self.rfile.read(8))
         if size:
             rknn = self.rfile.read(size)
-            known = [model.rknn for model in self.server.models]
+            known = [bundle.entries[RKNN_ENTRY] for bundle in self.server.models]
             if rknn not in known:
                 return
             number = known.index(rknn)
-        model = self.server.models[number]
+        model = model_of(self.server.models[number])
         self.wfile.write(struct.pack("3i", number, *model.counts) + model.description)
         while self.rfile.peek(1):
-            inputs = [
-                np.frombuffer(self.rfile.read(4 * math.prod(shape)), np.float32).reshape(shape)
-                for shape in model.input_shapes
-            ]
-            for output in model.backend.run(inputs):
+            content = self.rfile.read(4 * sum(map(math.prod, model.input_shapes)))
+            for output in model.run(content):
                 self.wfile.write(output.tobytes())

@@ -7,7 +7,10 @@ BARE = {
     "proc/device-tree/compatible": "radxa,rock-5b\0rockchip,rk3588\0",
     "sys/class/drm/renderD128/device/uevent": "DRIVER=rockchip-drm\n",
     "sys/class/drm/renderD129/device/uevent": "DRIVER=RKNPU\nOF_NAME=npu\n",
+    "sys/class/drm/card0/device/uevent": "DRIVER=rockchip-drm\n",
+    "sys/class/drm/card1/device/uevent": "DRIVER=RKNPU\nOF_NAME=npu\n",
     "dev/dri/renderD129": "",
+    "dev/dri/card1": "",
     # The USB-PD contract: 12 V and 1.5 A, whatever the board draws.
     "sys/class/hwmon/hwmon0/name": "tcpm_source_psy_4_0022\n",
     "sys/class/hwmon/hwmon0/in0_input": "12000\n",
