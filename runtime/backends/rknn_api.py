@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import os
 from ctypes import (
     POINTER,
     c_char,
@@ -20,6 +21,7 @@ from enum import IntEnum
 from pathlib import Path
 from typing import Any, TypeVar
 
+from irsr.runtime.backends.c_stdout import c_stdout_to_stderr
 from irsr.runtime.errors import BackendError
 
 COLLECT_LAYER_TIMES = 0x8
@@ -140,15 +142,31 @@ class Library:
         self._library.rknn_create_mem.restype = POINTER(TensorMemory)
 
     def call(self, name: str, *arguments: object) -> None:
-        if code := getattr(self._library, name)(*arguments):
+        if code := self._result(name, *arguments):
             raise BackendError(f"{name} returned {code}: {_FAILURES.get(code, 'an unknown error')}")
+
+    def create(self, name: str, *arguments: object) -> None:
+        """Make a call that creates a context, and leave this thread's priority as it was.
+
+        The library has the driver set it to -19, and later threads would inherit that. Its flag
+        against this is ignored by version 1.5.2.
+        """
+        nice = os.nice(0)
+        try:
+            self.call(name, *arguments)
+        finally:
+            os.nice(max(0, nice - os.nice(0)))  # on Linux it applies to this thread
 
     def query(self, context: Context, question: Query, answer: Answer) -> Answer:
         self.call("rknn_query", context, question, ctypes.byref(answer), ctypes.sizeof(answer))
         return answer
 
     def allocate(self, context: Context, size: int) -> ctypes._Pointer[TensorMemory]:
-        memory: ctypes._Pointer[TensorMemory] = self._library.rknn_create_mem(context, size)
+        memory: ctypes._Pointer[TensorMemory] = self._result("rknn_create_mem", context, size)
         if not memory or not memory.contents.virt_addr:
             raise BackendError(f"rknn_create_mem of {size} bytes failed: {_FAILURES[-4]}")
         return memory
+
+    def _result(self, name: str, *arguments: object) -> Any:
+        with c_stdout_to_stderr():  # the library prints its warnings there
+            return getattr(self._library, name)(*arguments)
