@@ -28,9 +28,12 @@ from() {
 
 # The same scenes and cameras for eirsr-t-opt and for the ABPN that it is compared with.
 cameras="--batch 8 --generated 0.12 --edges 0.01 --zoomed 0.1 --share hit-uav=0.7"
+# A short last run sees more faint points, which a network is otherwise quick to take for noise.
+ending="--steps 1500 --learning-rate 0.0001 --points 0.14 --sharp 0.06 --seed 1"
 
 enhance() {
-    ship eirsr-t-opt-x2 eirsr-t-opt $cameras --patch 64 --bfloat16 --steps 50000 --learning-rate 0.003
+    train enhance-start eirsr-t-opt $cameras --patch 64 --bfloat16 --steps 50000 --learning-rate 0.003
+    ship eirsr-t-opt-x2 eirsr-t-opt "$(from enhance-start)" $cameras --patch 64 --bfloat16 $ending
 }
 
 scales() {
@@ -42,12 +45,13 @@ scales() {
 
 abpn() {
     # Its layers carry the whole picture, which bfloat16 would round.
-    ship abpn-x2-enhance abpn $cameras --patch 48 --steps 50000
+    train abpn-start abpn $cameras --patch 48 --steps 50000
+    ship abpn-x2-enhance abpn "$(from abpn-start)" $cameras --patch 48 $ending
 }
 
 faithful() {
     pooled="--set faithful=1 --bfloat16 --generated 0.2 --edges 0.005 --zoomed 0.1 --share hit-uav=0.5"
-    ship eirsr-t-opt-x2-faithful eirsr-t-opt "$(from eirsr-t-opt-x2)" $pooled \
+    ship eirsr-t-opt-x2-faithful eirsr-t-opt "$(from enhance-start)" $pooled \
         --batch 6 --patch 96 --steps 18000 --learning-rate 0.002
     for scale in 3 4; do
         ship "eirsr-t-opt-x$scale-faithful" eirsr-t-opt "$(from eirsr-t-opt-x2-faithful)" \

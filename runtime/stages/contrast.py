@@ -23,15 +23,25 @@ def high_pass(frame: Frame) -> Frame:
     return cv2.filter2D(frame, -1, _HIGH_PASS, borderType=cv2.BORDER_REPLICATE)
 
 
+def cell_peaks(detail: Frame, cell: int) -> Frame:
+    """The largest magnitude in each square of `cell` pixels a side."""
+    strips = np.abs(detail).reshape(-1, cell, detail.shape[1]).max(axis=1)
+    peaks = cv2.dilate(strips, np.ones((1, cell), np.uint8), anchor=(0, 0))[:, ::cell]
+    return np.ascontiguousarray(peaks)
+
+
 def local_contrast(detail: Frame, cell: int, packing: int) -> Frame:
     """A smooth envelope of the magnitude, one value for each packed pixel.
 
     It is level around the strongest edge nearby, so that edge's profile is not distorted.
     """
-    strips = np.abs(detail).reshape(-1, cell, detail.shape[1]).max(axis=1)
-    peaks = cv2.dilate(strips, np.ones((1, cell), np.uint8), anchor=(0, 0))[:, ::cell]
-    envelope = cv2.blur(cv2.dilate(peaks, _NEIGHBOURS), (3, 3), borderType=cv2.BORDER_REPLICATE)
-    return resize(np.maximum(envelope, _SMALLEST_CONTRAST), cell // packing)
+    return envelope(cell_peaks(detail, cell), cell // packing)
+
+
+def envelope(peaks: Frame, factor: int) -> Frame:
+    """The local contrast, from the cells' peaks, with `factor` values to a cell's side."""
+    smooth = cv2.blur(cv2.dilate(peaks, _NEIGHBOURS), (3, 3), borderType=cv2.BORDER_REPLICATE)
+    return resize(np.maximum(smooth, _SMALLEST_CONTRAST), factor)
 
 
 def training_units(detail: Tensor, contrast: Frame) -> tuple[Tensor, float]:

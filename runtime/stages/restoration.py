@@ -1,8 +1,8 @@
 """Host stages that keep raw counts away from the graph, and every result within the local range.
 
-    clean  = frame - its row and column stripes
+    clean  = frame - its row and column stripes - its spikes
     input  = [pack(clean - its 3x3 mean), the noise level] / local contrast
-    output = bilinear(clean) + unpack(detail * local contrast),
+    output = bilinear(clean) + unpack(detail * local contrast) + the spikes,
              clipped to the range of the 5x5 source pixels around each pixel's own
 
 `Faithful` leaves the stripes in, and also centres each block on its source pixel.
@@ -29,10 +29,11 @@ from irsr.runtime.arrays import (
     resize,
 )
 from irsr.runtime.errors import IrsrError
-from irsr.runtime.stages.contrast import high_pass, level, local_contrast
+from irsr.runtime.stages.contrast import cell_peaks, envelope, high_pass, level
 from irsr.runtime.stages.local_range import LocalRange, along_rows
 from irsr.runtime.stages.noise import noise_level
 from irsr.runtime.stages.protocol import Example, Measured, Prepared, Strips
+from irsr.runtime.stages.spikes import Spikes
 from irsr.runtime.stages.stripes import stripe_offsets
 
 PACKING = 2
@@ -67,6 +68,7 @@ class _Context:
     limits: LocalRange
     #: For each pixel, how much of the graph's correction the dials keep. None is all of it.
     strength: Frame | None
+    spikes: Spikes | None
 
 
 @dataclass(frozen=True)
@@ -78,6 +80,9 @@ class Enhance:
     _source_in_extra: ClassVar[bool] = False
 
     def prepare(self, frame: Frame, measured: Measured | None = None) -> Prepared:
+        return self._prepare(frame, measured, without_spikes=True)
+
+    def _prepare(self, frame: Frame, measured: Measured | None, without_spikes: bool) -> Prepared:
         width, height = measured.size if measured else frame.shape[::-1]
         missing = measured.missing if measured else None
         zero = level(frame[:height, :width])
@@ -87,9 +92,13 @@ class Enhance:
         noise = noise_level(own)
         self._remove_stripes(clean, own)
 
-        detail = high_pass(clean)
+        peaks = cell_peaks(detail := high_pass(clean), _CELL)
+        spikes = Spikes.find(clean, detail, peaks, noise) if without_spikes else None
+        if spikes and len(spikes.heights):
+            clean[spikes.rows, spikes.columns] -= spikes.heights
+            peaks = cell_peaks(detail := high_pass(clean), _CELL)
         told = np.float32(_NOISE_REACH * noise * max(1, self.dials.denoise))
-        contrast = np.maximum(local_contrast(detail, _CELL, PACKING), told)
+        contrast = np.maximum(envelope(peaks, _CELL // PACKING), told)
         planes = np.empty((1, PLANES, *contrast.shape), np.float32)
         for row in range(PACKING):
             phases = detail[row::PACKING].reshape(*contrast.shape, PACKING)
@@ -97,7 +106,7 @@ class Enhance:
         planes[0, -1] = told
         planes /= contrast
         limits, strength = LocalRange.of(frame, missing), self._strength(detail, noise)
-        return Prepared([planes], _Context(frame, zero, clean, contrast, limits, strength))
+        return Prepared([planes], _Context(frame, zero, clean, contrast, limits, strength, spikes))
 
     def finish(self, strips: Strips, prepared: Prepared) -> list[Frame]:
         context, scale = prepared.context, self.scale
@@ -111,13 +120,15 @@ class Enhance:
                 fine -= plain
                 fine *= _enlarged(context.strength, rows, scale, cv2.INTER_LINEAR)
                 fine += plain
+            if context.spikes and len(context.spikes.heights):
+                context.spikes.put_back(fine, rows)
             addends = self._addends(fine, context, rows)
             _store(*addends, context.limits.rows(rows), result[rows.start * scale :][: len(fine)])
         return [result]
 
     def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
         """`extra` holds the least and the greatest output that `finish` lets through."""
-        prepared, scale = self.prepare(frame), self.scale
+        prepared, scale = self._prepare(frame, None, without_spikes=False), self.scale
         context = prepared.context
         base = resize(context.clean, scale)
         truth = less_level(truth, context.level)

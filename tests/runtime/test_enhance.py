@@ -149,7 +149,7 @@ def test_each_dial_does_its_own_job():
     assert max(noises) < 0.4
     slopes, noises = zip(*(slope_and_noise(denoise=amount) for amount in (0, 0.5, 1, 2)))
     assert noises[0] > 0.8
-    assert all(after < 0.9 * before for before, after in zip(noises, noises[1:]))
+    assert noises[0] > 1.4 * noises[1] > 2 * noises[2] > 2 * noises[3]
     assert min(slopes) > 1.1
 
 
