@@ -180,7 +180,9 @@ def _compare(
         Check("simulator", error, limits[manifest.precision]),
     ]
     if failed := [check for check in checks if not check.passed]:
-        raise BuildError(f"the graph does not agree with {source.reference_name}. {failed[0]}")
+        raise BuildError(
+            f"at {source.size}, the graph does not agree with {source.reference_name}. {failed[0]}"
+        )
 
     quality = measure_quality(manifest, samples, exact, simulator)
     if not quality.loss_db <= max_loss_db:

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 from contextlib import closing
 from importlib.metadata import version
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -30,6 +31,10 @@ def test_deploy_run_update_and_roll_back(irsr, board, second, upscaler):
     assert first["self_test"].endswith("ok")
 
     assert board.run(launcher, "--version").stdout == f"irsr {version('irsr')}\n"
+    found = board.run(
+        Path(launcher).with_name("python"), "-c", "import irsr.runtime; print(irsr.runtime)"
+    )
+    assert "100%:x/parts/" in found.stdout, found.stderr
     assert "run it on your computer" in board.run(launcher, "build", "abpn").stderr
     write_frames(board.home / "a.png", [scene()])
     assert board.run(launcher, "upscale", "a.png", "-o", "b.png").stderr == ""
