@@ -19,9 +19,8 @@ from irsr.runtime.bundle import ONNX_ENTRY, Bundle, Manifest
 from irsr.runtime.selftest import Check, self_test, size_label
 
 _LIMITS = {
-    # One gate scales all their features, so its rounding does not average out over the pixels.
-    "enhance": {"fp32": 1e-5, "fp16": 1e-2},
-    "faithful": {"fp32": 1e-5, "fp16": 1e-2},
+    "enhance": {"fp32": 1e-5, "fp16": 2e-3},
+    "faithful": {"fp32": 1e-5, "fp16": 2e-3},
     "packed-detail": {"fp32": 1e-5, "fp16": 2e-3},
     "packed-correction": {"fp32": 1e-5, "fp16": 2e-3},
     # A graph that carries the whole picture spends its bits on the level as well as on the detail.
