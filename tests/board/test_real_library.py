@@ -123,7 +123,8 @@ def test_the_docs_give_each_shipped_graphs_hardware_tasks(graphs):
     page = (TESTS.parent / "docs/board.md").read_text()
     rows = re.findall(r"^\| `(\S+)` \| (\d+x\d+) \| ([\d,]+) \|", page, re.M)
     stated = {f"{name} {size}": int(tasks.replace(",", "")) for name, size, tasks in rows}
-    assert stated == {name: graphs[name]["runs"][0]["tasks"] for name, _ in each_graph(SHIPPED)}
+    counted = {name: graphs[name]["runs"][0]["tasks"] for name, _ in each_graph(SHIPPED)}
+    assert stated == counted, f"docs/board.md should say {counted}"
 
 
 def test_the_default_takes_at_most_200_hardware_tasks_at_640x512(graphs):
