@@ -31,6 +31,11 @@ def registered_source(
             f"{name} at {size} {problem}: build it at {tile}, and larger frames are tiled, "
             f"or use {instead}"
         )
+    if size.width * size.height > model.most_pixels:
+        raise BuildError(
+            f"{name} at {size} is past its limit of {model.most_pixels / 1e6:.1f} megapixels for "
+            "one graph: build a smaller one, and larger frames are tiled"
+        )
     network = load_network(name, scale, weights, **changes)
     padded, any_size = network.contract.padded(size), None
     if network.exports_any_size:

@@ -19,7 +19,7 @@ from irsr.models.network import Network
 from irsr.models.registry import MODELS
 from irsr.runtime.contract import Size
 
-_SMALL_FRAME, _CORNER = Size(64, 64), 4
+_SMALL_FRAME = Size(64, 64)
 
 
 def census() -> Iterator[dict[str, Any]]:
@@ -46,7 +46,8 @@ def _parameters(network: Network) -> int:
 def _multiply_adds(network: Network) -> int:
     """Those of convolutions and matrix products, for each pixel of the input frame."""
     # Attention within strips is counted at its own tile. For the rest a corner says as much.
-    size, part = (network.largest_tile, 1) if network.largest_tile else (_SMALL_FRAME, _CORNER)
+    corner = 4 if network.contract.is_burst else 2  # a half holds one of eirsr-t-opt's tokens
+    size, part = (network.largest_tile, 1) if network.largest_tile else (_SMALL_FRAME, corner)
     inputs = [
         t[..., : t.shape[-2] // part, : t.shape[-1] // part] for t in network.blank_inputs(size)
     ]

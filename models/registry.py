@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -40,6 +41,8 @@ class Model:
     tile: Size | None = None
     #: What goes wrong past that size, and the model to use instead.
     past_tile: tuple[str, str] = ("", "")
+    #: The most pixels in one graph, for a model that takes whole frames up to some size.
+    most_pixels: float = math.inf
     #: The shipped weights that `default` stands for, if they have a name of their own.
     default_weights: str = DEFAULT_WEIGHTS
     #: The networks of earlier releases, by the setting `design` that stored weights get.
@@ -108,6 +111,7 @@ MODELS = {
             EirsrTOpt,
             _ANY_SCALE,
             {"weight_decay": 0.05, "generated": 0.15, "edges": 0.01, "zoomed": 0.2},
+            most_pixels=2048 * 1024,  # the attention's masks grow with the square of this
             default_weights="enhance",
             earlier_designs={1: EirsrTOptV1},
         ),

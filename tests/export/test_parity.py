@@ -86,7 +86,7 @@ def test_the_simulators_check_is_tight_too(bundle):
 
 
 def test_verify_passes_the_shipped_bundle_and_fails_a_wrong_one(irsr, small_bundle, tmp_path):
-    outcome = irsr("verify", "--json")
+    outcome = irsr("verify", "--size=160x120", "--json")
     assert outcome.status == 0
     assert [check["backend"] for check in json.loads(outcome.out)["checks"]] == [
         "onnx",

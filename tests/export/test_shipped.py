@@ -76,3 +76,8 @@ def test_int8_loses_next_to_nothing_and_keeps_the_range(shared, tmp_path):
         assert_within_range(int8(scene()), scene())
         before, after = (evaluate(u.planes, u.contract, tmp_path).overall for u in (exact, int8))
     assert before.gain_db - after.gain_db <= 0.05
+
+
+def test_a_graph_whose_attention_would_outgrow_a_bundle_is_refused(irsr, tmp_path):
+    command = "build", "eirsr-t-opt", "--size=2048x2048", "-o", tmp_path / "a.irsr"
+    assert irsr(*command).refused("2.1 megapixels", "tiled")

@@ -1,11 +1,12 @@
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 
 from irsr.runtime import Upscaler
 from irsr.runtime.arrays import pack, unpack
-from irsr.runtime.backends.onnx import OnnxBackend
-from irsr.runtime.bundle import ONNX_ENTRY
+from irsr.runtime.bundle import ANY_SIZE_ENTRY
 from irsr.runtime.contract import Contract, Size, StageSpec
 from irsr.runtime.stages.protocol import whole_outputs
 from irsr.runtime.tiling import Tiling, fitted_tile
@@ -57,11 +58,14 @@ def test_fitted_tiles_cover_little_more_than_the_frame(shipped, seed):
 
 @pytest.mark.parametrize("size", [(80, 60), (333, 251), (630, 500), (650, 100), (1300, 520)])
 def test_fitted_tiles_give_what_the_npus_would(shipped, upscaler, size):
-    fixed = Upscaler(shipped, lambda bundle: OnnxBackend(bundle.entries[ONNX_ENTRY]))
+    static = {name: data for name, data in shipped.entries.items() if name != ANY_SIZE_ENTRY}
+    fixed = Upscaler(replace(shipped, entries=static))
     assert upscaler.backend.any_size
     assert not fixed.backend.any_size
     frame = scene(*size, level=0, span=300, dtype=np.float32)
-    assert np.abs(upscaler(frame) - fixed(frame)).max() < 0.15
+    difference = upscaler(frame) - fixed(frame)  # the gate sees each tile, with its padding
+    assert np.abs(difference).max() < 5
+    assert difference.std() < 0.3
 
 
 @pytest.mark.parametrize("size", [(97, 71), (333, 251), (640, 512)])

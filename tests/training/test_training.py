@@ -8,14 +8,17 @@ import numpy as np
 import pytest
 import torch
 
-from irsr.evaluation.degradation import degrade
+from irsr.evaluation.degradation import degrade, through_camera
+from irsr.evaluation.scoring import bicubic
 from irsr.models.census import census
 from irsr.models.registry import MODELS
 from irsr.models.weights import CHECKPOINT, WEIGHTS, Weights, load_network
 from irsr.runtime import IrsrError
 from irsr.runtime.images import write_frames
 from irsr.runtime.stages import host_stages
+from irsr.runtime.stages.local_range import LocalRange
 from irsr.training.loop import schedule, train
+from irsr.training.loss import loss_for, within_range
 from irsr.training.patches import Patches
 from irsr.training.recipe import Recipe
 from irsr.training.soap import Soap
@@ -102,7 +105,7 @@ def test_fine_tuning_can_change_the_scale(irsr, data, tmp_path):
     options = "--weights", shipped, "--scale=3", "--steps=1", "--learning-rate=1e-6", *SMALL
     assert irsr("train", "eirsr-t-opt", data, "-o", tmp_path, *options).status == 0
     before, after = (Weights.load(path).tensors for path in (shipped, tmp_path / WEIGHTS))
-    assert torch.allclose(before["head.0.dense"], after["head.0.dense"], atol=1e-4)
+    assert torch.allclose(before["early.0.0.dense"], after["early.0.0.dense"], atol=1e-4)
     assert len(after["tail.dense"]) == 36
 
 
@@ -175,8 +178,49 @@ def test_finishing_the_target_gives_the_truth():
     low, truth = degrade(scene(128, 96), 2)
     example = stages.example(low, truth, np.random.default_rng(0))
     (finished,) = stages.finish([[example.target]], stages.prepare(low))
-    assert np.abs(finished - truth)[2:-2, 2:-2].max() < 0.01
-    assert np.sqrt(np.mean((example.weight * example.target) ** 2)) == pytest.approx(1, rel=1e-3)
+    error = np.abs(finished - truth)
+    LocalRange.of(low).clip(truth)
+    assert np.abs(finished - truth).max() < 0.01 < error.max()
+
+
+@pytest.mark.parametrize("scale", [2, 3])
+@pytest.mark.parametrize("faithful", [False, True])
+def test_the_loss_sees_what_the_host_returns(faithful, scale):
+    contract = MODELS["eirsr-t-opt"].create(scale, faithful=faithful).contract
+    stages, rng = host_stages(contract), np.random.default_rng(0)
+    low, truth = through_camera(scene(64 * scale, 48 * scale, level=0, dtype="f4"), scale, rng)
+    example = stages.example(low, truth, rng)
+    output = rng.normal(0, 0.5, example.target.shape).astype(np.float32)
+    (finished,) = stages.finish([[output]], stages.prepare(low))
+    expected = np.linalg.norm(finished - truth) / np.linalg.norm(bicubic(low, scale) - truth)
+    batch = {k: torch.from_numpy(v) for k, v in example._asdict().items() if v is not None}
+    loss = loss_for(contract, Recipe())([torch.from_numpy(output)], batch, 0)
+    assert loss.item() == pytest.approx(expected, rel=0.02)
+
+
+def test_no_gradient_pushes_an_output_further_past_its_limit():
+    output = torch.full((1, 1, 1, 2), 2.0, requires_grad=True)
+    limits = torch.tensor([-1.0, 1]).reshape(1, 2, 1, 1)
+    batch = {"target": torch.tensor([3.0, 0]), "weight": torch.ones(1), "extra": limits}
+    within_range([output], batch, 0).backward()
+    assert output.grad.flatten()[0] == 0 < output.grad.flatten()[1]
+
+
+@pytest.mark.parametrize(("weights", "degradation"), [("enhance", "camera"), ("faithful", "pool")])
+def test_a_fine_tune_uses_what_suits_it_and_resumes_alone(
+    irsr, data, tmp_path, weights, degradation
+):
+    command = "train", "eirsr-t-opt", data, "-o", tmp_path
+    assert irsr(*command, *SMALL, "--steps=1", "--scale=3", "--weights", weights).status == 0
+    (tmp_path / WEIGHTS).unlink()
+    assert irsr(*command).status == 0
+    assert Weights.load(tmp_path / WEIGHTS).training["recipe"]["degradation"] == degradation
+
+
+def test_a_fine_tune_at_a_scale_with_no_weights_starts_from_another(irsr, data, tmp_path):
+    command = "train", "abpn", data, "-o", tmp_path, "--steps=1", "--patch=16", "--scale=4"
+    assert irsr(*command, "--weights=faithful").refused("leave out --weights")
+    assert irsr(*command, "--weights=enhance").status == 0
 
 
 def test_the_rate_warms_up_then_follows_a_cosine():
@@ -202,4 +246,4 @@ def test_models_lists_the_registry(irsr):
     assert (sizes["abpn"], sizes["ecbsr-m4c16"], sizes["quicksrnet-s"]) == (29_800, 10_100, 20_000)
     by_name = {row["model"]: row for row in rows if row["scale"] == 2}
     assert by_name["abpn"]["multiply_adds_per_pixel"] == 9 * (28 + 4 * 28 * 28 + 28 * 4 + 4 * 4)
-    assert by_name["eirsr-t-opt"]["weights"] == ["default", "enhance"]
+    assert by_name["eirsr-t-opt"]["weights"] == ["default", "enhance", "faithful"]
