@@ -53,10 +53,14 @@ def test_each_weights_file_records_the_run_that_the_recipe_asks_for(tmp_path):
 @pytest.mark.parametrize("path", sorted(DEFAULT_BUNDLE.parent.glob("*.irsr")), ids=lambda p: p.stem)
 def test_each_bundle_holds_todays_weights(path):
     network = Weights.load(SHIPPED / f"{path.stem}.safetensors").network()
-    given = burst(320, 256)[0] if network.contract.is_burst else scene(320, 256, dtype=np.float32)
+    given = (
+        burst(640, 512, count=2)[0]
+        if network.contract.is_burst
+        else scene(640, 512, dtype=np.float32)
+    )
     upscaler = Upscaler(path)
     assert upscaler.contract == network.contract
-    assert np.abs(upscaler(given) - network.planes(given)[0]).mean() < 0.01
+    assert np.abs(upscaler(given) - network.planes(given)[0]).mean() < 0.003
 
 
 def test_the_default_takes_a_quarter_of_abpns_time(yardstick, tmp_path):

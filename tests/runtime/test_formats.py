@@ -233,7 +233,7 @@ def test_the_preview_shows_two_pictures_and_overwrites_no_output(irsr, tmp_path)
 
 @pytest.mark.parametrize("kind", ["a.png", "a.tiff", "pages.tiff", "a.npy", "a.pgm", "a.irsr"])
 def test_a_bomb_is_refused_under_a_memory_cap(tmp_path, kind):
-    path, arguments = tmp_path / kind, []
+    path, arguments = tmp_path / kind, ["--model=faithful"]  # the default has six sizes to hold
     if kind == "a.irsr":
         with zipfile.ZipFile(DEFAULT_BUNDLE) as old, zipfile.ZipFile(path, "w", 8, True, 1) as new:
             for name in old.namelist():

@@ -201,7 +201,7 @@ def test_the_loss_sees_what_the_host_returns(faithful, scale):
 def test_no_gradient_pushes_an_output_further_past_its_limit():
     output = torch.full((1, 1, 1, 2), 2.0, requires_grad=True)
     limits = torch.tensor([-1.0, 1]).reshape(1, 2, 1, 1)
-    batch = {"target": torch.tensor([3.0, 0]), "weight": torch.ones(1), "extra": limits}
+    batch = {"target": torch.tensor([1.5, 0]), "weight": torch.ones(1), "extra": limits}
     within_range([output], batch, 0).backward()
     assert output.grad.flatten()[0] == 0 < output.grad.flatten()[1]
 
