@@ -26,6 +26,10 @@ from irsr.evaluation.scoring import evaluate
 from irsr.runtime import Upscaler
 
 _PAGE, _IMAGES = Path("docs/performance.md"), Path("docs/images")
+_SHOWN = (
+    "help or upscale_one or all_host_work or three_cores or mosaic or fuse_nine"
+    " or (1000_files and tiff-160x120) or (many_frames and (map-256x192 or stream-640x480))"
+)
 
 
 def _table(rows: Iterable[Any], headers: str, *formats: str) -> str:
@@ -106,6 +110,12 @@ def _variants(arguments: argparse.Namespace) -> str:
     return _table(rows, "Model|dB gained (measured)|Worst burst", "", "+.2f", "+.2f")
 
 
+_SHOWN = (
+    "help or upscale_one or all_host_work or three_cores or mosaic or fuse_nine"
+    " or (1000_files and tiff-160x120) or (many_frames and (map-256x192 or stream-640x480))"
+)
+
+
 def _table5(precision: str) -> str:
     bundles = table5.bundles(["eirsr-t-opt"], precision=precision)
     rows = [table5.estimate(bundle, table5.Protocol(seconds=5)) for bundle in bundles]
@@ -124,7 +134,14 @@ def _estimator(arguments: argparse.Namespace) -> str:
 
 def _suites(_: argparse.Namespace) -> str:
     with tempfile.NamedTemporaryFile(suffix=".json") as results:
-        command = ["pytest", "-q", "benchmarks/suites", f"--benchmark-json={results.name}"]
+        command = [
+            "pytest",
+            "-q",
+            "benchmarks/suites",
+            "-k",
+            _SHOWN,
+            f"--benchmark-json={results.name}",
+        ]
         subprocess.run(
             [sys.executable, "-m", *command], check=False
         )  # a missed target is a result too

@@ -35,9 +35,10 @@ class LocalRange(NamedTuple):
     def clip(self, fine: Frame) -> None:
         """Clip the enlarged frame `fine`, in place. It has the range's own type."""
         scale = len(fine) // len(self.low)
-        blocks = fine.reshape(len(self.low), scale, -1)
-        np.maximum(blocks, along_rows(self.low, scale), out=blocks)
-        np.minimum(blocks, along_rows(self.high, scale), out=blocks)
+        low, high = (along_rows(limit, scale)[:, 0] for limit in self)
+        for row in range(scale):
+            lines = fine[row::scale]
+            cv2.min(cv2.max(lines, low, lines), high, lines)
 
     def centred_detail(self, fine: Frame, source: Frame) -> Frame:
         """What each block of `fine` adds to its source pixel, made to sum to zero within range.

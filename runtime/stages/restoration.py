@@ -100,11 +100,8 @@ class Enhance:
         told = np.float32(_NOISE_REACH * noise * max(1, self.dials.denoise))
         contrast = np.maximum(envelope(peaks, _CELL // PACKING), told)
         planes = np.empty((1, PLANES, *contrast.shape), np.float32)
-        for row in range(PACKING):
-            phases = detail[row::PACKING].reshape(*contrast.shape, PACKING)
-            cv2.split(phases, list(planes[0, row * PACKING :][:PACKING]))
-        planes[0, -1] = told
-        planes /= contrast
+        np.divide(pack(detail, PACKING), contrast, out=planes[:, :-1])
+        np.divide(told, contrast, out=planes[0, -1])
         limits, strength = LocalRange.of(frame, missing), self._strength(detail, noise)
         return Prepared([planes], _Context(frame, zero, clean, contrast, limits, strength, spikes))
 
