@@ -7,8 +7,9 @@ from torch import nn
 from torch.nn import functional as F  # noqa: N812
 
 from irsr.export import audit
+from irsr.models.eirsr_t_opt_v1 import RowColumnAttention
 from irsr.runtime import DEFAULT_BUNDLE
-from tests.export.graphs import Net, attention_alone, conv, export
+from tests.export.graphs import Net, conv, export
 
 SHAPE = (1, 32, 32, 32)
 
@@ -83,7 +84,9 @@ def test_the_compilers_realities(tmp_path, rule, level, module):
 
 
 def test_a_register_overflow(tmp_path):
-    found = findings(tmp_path, attention_alone(), (1, 16, 128, 160), precision="int8")
+    a_call_for_each_line = RowColumnAttention(16)
+    a_call_for_each_line.query, a_call_for_each_line.value = conv(16, 16, 1), conv(16, 16, 1)
+    found = findings(tmp_path, a_call_for_each_line, (1, 16, 128, 160), precision="int8")
     assert [each.rule for each in found if each.level == "error"] == ["regtask"]
 
 

@@ -93,7 +93,7 @@ def by_its_mean(x, a):
 def test_only_a_graph_that_is_the_same_at_any_size_runs_at_any(tmp_path, module, side, kept):
     source = onnx_source(export(module, (1, 1, side, side), tmp_path / "a.onnx"), None, 2, (0, 1))
     _, contract = optimise(source.graph, source.contract)
-    assert bool(any_size_entries(source.graph, contract, source.padded_size)) == kept
+    assert bool(any_size_entries(source, contract)) == kept
 
 
 def too_new(path):
