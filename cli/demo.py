@@ -7,7 +7,7 @@ from pathlib import Path
 
 from irsr.cli import options
 
-_CAMERA = 0
+_CAMERA = 0  # seeds its blur, noise and stripes
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
+from irsr.evaluation.scenes import log_uniform
 from irsr.runtime.arrays import Frame, average_pool, exact_float
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import IrsrError
@@ -45,7 +46,7 @@ def through_camera(frame: Frame, scale: int, rng: np.random.Generator) -> tuple[
     if missing.any():  # which must not spread
         soft /= np.where(missing, np.nan, cv2.GaussianBlur(1.0 - missing, (0, 0), blur))
     low = average_pool(soft, scale) + level
-    noise = np.ptp(np.nanpercentile(truth, [1, 99])) * np.exp(rng.uniform(*np.log(_NOISE)))
+    noise = float(np.ptp(np.nanpercentile(truth, [1, 99]))) * log_uniform(rng, *_NOISE)
     for shape, strengths in ((low.shape[1], _COLUMN_STRIPES), ((len(low), 1), _ROW_STRIPES)):
         low += rng.normal(0, noise * rng.uniform(*strengths), shape)
     return (low + rng.normal(0, noise, low.shape)).astype(truth.dtype), truth

@@ -13,13 +13,14 @@ import zlib
 from collections.abc import Iterable
 from pathlib import Path
 
+from irsr.runtime.bundle import MANIFEST, ONNX_ENTRY, RKNN_ENTRY
 from irsr.runtime.errors import IrsrError
 
 MARK = b"written by irsr\n"
 _MARKED_WITHIN = 64  # bytes
 _PNG_HEADER, _JPEG_HEADER = 33, 20  # bytes: the signature, and IHDR or JFIF's segment
 _PNG_CHUNK = b"irSR" + MARK  # the capitals ask an editor to drop it
-_BUNDLE_ENTRIES = {"manifest.json", "model.onnx", "model.rknn"}
+_BUNDLE_ENTRIES = {MANIFEST, ONNX_ENTRY, RKNN_ENTRY}
 
 
 def png_mark() -> bytes:

@@ -11,6 +11,7 @@ from irsr.evaluation.bursts import span
 from irsr.evaluation.clean_up import guided_filter, sharpened
 from irsr.evaluation.degradation import CAMERA, with_sensor_noise
 from irsr.evaluation.proba_v import find_scenes, read_scene
+from irsr.evaluation.scenes import log_uniform
 from irsr.runtime.arrays import Frame, Tensor, average_pool
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import IrsrError
@@ -99,7 +100,7 @@ class Patches:
         else:
             frame, emphasis = average_pool(truth, scale), None
         if recipe.noisy and rng.random() < recipe.noisy:
-            noise = span(truth) * np.exp(rng.uniform(*np.log(_NOISE_RANGE)))
+            noise = span(truth) * log_uniform(rng, *_NOISE_RANGE)
             frame = with_sensor_noise(frame, noise, noise * rng.uniform(0, 1.3), rng)
         example = self._stages.example(frame, truth, rng)
         if emphasis is not None:

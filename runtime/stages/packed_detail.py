@@ -24,11 +24,10 @@ from irsr.runtime.arrays import (
     resize,
     unpack,
 )
+from irsr.runtime.stages.bands import bands, enlarged_rows
 from irsr.runtime.stages.border import Border
 from irsr.runtime.stages.contrast import high_pass, level, local_contrast, training_units
 from irsr.runtime.stages.protocol import Example, Measured, Prepared, Strips
-
-_BAND = 32  # packed rows finished at a time, so that they stay in the cache
 
 
 @dataclass(frozen=True)
@@ -59,25 +58,15 @@ class PackedDetail:
     def finish(self, strips: Strips, prepared: Prepared) -> list[Frame]:
         context, scale, packing = prepared.context, self.scale, self.packing
         result = np.empty(np.multiply(context.frame.shape, scale), context.frame.dtype)
-        bands = (
-            strip[:, :, row : row + _BAND]
-            for (strip,) in strips
-            for row in range(0, strip.shape[2], _BAND)
-        )
-        top, border = 0, Border(scale, sides_apart=self.version > 2)
-        for detail in bands:
-            bottom = top + detail.shape[2]
-            packed, source, fine = (
-                slice(top * k, bottom * k) for k in (1, packing, packing * scale)
-            )
-            band = unpack(detail * context.contrast[packed], packing * scale)
-            above = min(1, top)  # the base needs a row of its neighbours on either side
-            base = resize(context.centred[source.start - above : source.stop + 1], scale)
-            band += base[above * scale :][: len(band)]
-            self._store(band, context.frame[source], context.level, result[fine])
+        border = Border(scale, sides_apart=self.version > 2)
+        for rows, detail in bands(strips, packing):
+            contrast = context.contrast[rows.start // packing : rows.stop // packing]
+            band = unpack(detail * contrast, packing * scale)
+            band += enlarged_rows(context.centred, rows, scale, margin=1)
+            fine = result[rows.start * scale : rows.stop * scale]
+            self._store(band, context.frame[rows], context.level, fine)
             if self.version > 1:
                 border.gather(band)
-            top = bottom
         if self.version > 1:
             border.restrain(context.frame, result)
         return [result]

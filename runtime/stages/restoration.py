@@ -12,8 +12,7 @@ The graph's input is within about -1..1 whatever the scene holds, which is what 
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import cv2
@@ -29,6 +28,7 @@ from irsr.runtime.arrays import (
     resize,
 )
 from irsr.runtime.errors import IrsrError
+from irsr.runtime.stages.bands import bands, enlarged_rows
 from irsr.runtime.stages.contrast import cell_peaks, envelope, high_pass, level
 from irsr.runtime.stages.local_range import LocalRange, along_rows
 from irsr.runtime.stages.noise import noise_level
@@ -40,7 +40,6 @@ PACKING = 2
 #: The packed pixels, and the noise level.
 PLANES = PACKING**2 + 1
 _CELL = 8  # pixels a side that share one measure of contrast
-_BAND = 32  # packed rows finished at a time, so that they stay in the cache
 _NOISE_REACH = 2  # deviations of the noise, which the contrast is never below
 _NOISE_LIKE = 2.5  # detail with less than this times the noise's energy counts as noise
 
@@ -53,7 +52,7 @@ class Dials:
     denoise: float = 1
 
     def __post_init__(self) -> None:
-        for name, value in asdict(self).items():
+        for name, value in vars(self).items():
             if not 0 <= value <= 2:
                 raise IrsrError(f"{name} goes from 0 to 2, and cannot be {value:g}")
 
@@ -108,14 +107,14 @@ class Enhance:
     def finish(self, strips: Strips, prepared: Prepared) -> list[Frame]:
         context, scale = prepared.context, self.scale
         result = np.empty(np.multiply(context.frame.shape, scale), context.frame.dtype)
-        for rows, detail in _bands(strips):
+        for rows, detail in bands(strips, PACKING):
             contrast = context.contrast[rows.start // PACKING : rows.stop // PACKING]
-            fine = _enlarged(context.clean, rows, scale, cv2.INTER_LINEAR)
+            fine = enlarged_rows(context.clean, rows, scale)
             _add_unpacked(detail, contrast, fine)
             if context.strength is not None:
-                plain = _enlarged(context.clean, rows, scale, cv2.INTER_CUBIC)
+                plain = enlarged_rows(context.clean, rows, scale, cv2.INTER_CUBIC)
                 fine -= plain
-                fine *= _enlarged(context.strength, rows, scale, cv2.INTER_LINEAR)
+                fine *= enlarged_rows(context.strength, rows, scale)
                 fine += plain
             if context.spikes and len(context.spikes.heights):
                 context.spikes.put_back(fine, rows)
@@ -178,24 +177,6 @@ class Faithful(Enhance):
         source = context.frame[rows].astype(context.limits.low.dtype, copy=False)
         detail = context.limits.rows(rows).centred_detail(fine, source)
         return detail.reshape(fine.shape), resize(source, self.scale, cv2.INTER_NEAREST)
-
-
-def _bands(strips: Strips) -> Iterator[tuple[slice, Tensor]]:
-    """The graph's output a few rows at a time, each with the source rows that it covers."""
-    top = 0
-    for (strip,) in strips:
-        for row in range(0, strip.shape[2], _BAND):
-            band = strip[:, :, row : row + _BAND]
-            bottom = top + PACKING * band.shape[2]
-            yield slice(top, bottom), band
-            top = bottom
-
-
-def _enlarged(frame: Frame, rows: slice, scale: int, interpolation: int) -> Frame:
-    """Those rows of the enlarged frame, for which it needs their neighbours too."""
-    above = min(2, rows.start)
-    enlarged = resize(frame[rows.start - above : rows.stop + 2], scale, interpolation)
-    return enlarged[above * scale :][: (rows.stop - rows.start) * scale]
 
 
 def _add_unpacked(detail: Tensor, contrast: Frame, fine: Frame) -> None:

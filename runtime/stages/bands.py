@@ -1,0 +1,35 @@
+"""Finishing a frame a few rows at a time, so that they stay in the cache."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import cv2
+
+from irsr.runtime.arrays import Frame, Tensor, resize
+from irsr.runtime.stages.protocol import Strips
+
+_BAND = 32  # packed rows
+
+
+def bands(strips: Strips, packing: int) -> Iterator[tuple[slice, Tensor]]:
+    """The graph's output a few rows at a time, each with the source rows that it covers."""
+    top = 0
+    for (strip,) in strips:
+        for row in range(0, strip.shape[2], _BAND):
+            band = strip[:, :, row : row + _BAND]
+            bottom = top + packing * band.shape[2]
+            yield slice(top, bottom), band
+            top = bottom
+
+
+def enlarged_rows(
+    frame: Frame, rows: slice, scale: int, interpolation: int = cv2.INTER_LINEAR, margin: int = 2
+) -> Frame:
+    """Those rows of the enlarged frame, worked out with `margin` more rows on either side.
+
+    At x3 the margin changes how positions round, so it is part of a stage's arithmetic.
+    """
+    above = min(margin, rows.start)
+    enlarged = resize(frame[rows.start - above : rows.stop + margin], scale, interpolation)
+    return enlarged[above * scale :][: (rows.stop - rows.start) * scale]
