@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from irsr.board.sampling import Histogram, Sampler
 from irsr.board.sensors import Sensor, discover
-from irsr.runtime.arrays import Frame, Tensor
+from irsr.runtime.arrays import Frame, Output, Tensor
 from irsr.runtime.backends import open_backend
 from irsr.runtime.backends.npu import CORES, NpuBackend
 from irsr.runtime.backends.protocol import Backend
@@ -79,7 +79,7 @@ class Stopwatch:
         self.timings.seconds += time.perf_counter() - start
         return self.timings
 
-    def run(self, inputs: list[Tensor]) -> list[Tensor]:
+    def run(self, inputs: list[Tensor]) -> Sequence[Output]:
         self._graph_began = time.perf_counter()
         outputs = self._backend.run(inputs)
         self._graph_ended = time.perf_counter()

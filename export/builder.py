@@ -159,7 +159,7 @@ def _self_test(source: Source) -> dict[str, bytes]:
     generated = Samples.load(None, source.contract)
     sample = generated.graph_inputs(source.contract, source.padded_size)[0]
     inputs = [_repeating(tensor) for tensor in sample]
-    return graph_test_entries(frame, inputs, source.reference.run(inputs))
+    return graph_test_entries(frame, inputs, [*map(np.asarray, source.reference.run(inputs))])
 
 
 def _repeating(tensor: Tensor) -> Tensor:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, Union
 
 import cv2
 import numpy as np
@@ -14,12 +14,31 @@ Frame = NDArray[Any]
 #: Batch x channels x rows x columns: what a graph takes and returns.
 Tensor = NDArray[Any]
 #: The types that float32 holds exactly, and that OpenCV rounds and saturates in one pass.
-OPENCV_DEPTHS = {
-    "uint8": cv2.CV_8U,
-    "uint16": cv2.CV_16U,
-    "int16": cv2.CV_16S,
-    "float32": cv2.CV_32F,
+OPENCV_DEPTHS: dict[type, int] = {
+    np.uint8: cv2.CV_8U,
+    np.uint16: cv2.CV_16U,
+    np.int16: cv2.CV_16S,
+    np.float32: cv2.CV_32F,
 }
+
+
+class DeviceTensor(Protocol):
+    """A tensor that is still in a device's own type and layout. `np.asarray` converts it."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __array__(self, dtype: None = None, copy: bool | None = None) -> Tensor: ...
+
+    def __getitem__(self, window: tuple[Any, slice, slice]) -> DeviceTensor:
+        """Choose rows and columns, as in `tensor[..., top:bottom, left:right]`."""
+
+    def lines(self, block: int) -> Iterator[Frame]:
+        """Do what `unpacked_lines` does, without converting to a tensor first."""
+
+
+#: What a back end returns.
+Output = Union[Tensor, DeviceTensor]
 
 
 def pack(plane: Frame, block: int) -> Tensor:
@@ -27,6 +46,14 @@ def pack(plane: Frame, block: int) -> Tensor:
     rows, columns = plane.shape[0] // block, plane.shape[1] // block
     blocks = plane.reshape(rows, block, columns, block).transpose(1, 3, 0, 2)
     return blocks.reshape(1, block * block, rows, columns)
+
+
+def unpacked_lines(tensor: Output, block: int) -> Iterator[Frame]:
+    """Yield `unpack(tensor, block)[row::block]` for each row of a block."""
+    if not isinstance(tensor, np.ndarray):
+        return tensor.lines(block)
+    by_row = tensor.reshape(block, block, *tensor.shape[2:])
+    return (cv2.merge(list(channels)).reshape(tensor.shape[2], -1) for channels in by_row)
 
 
 def unpack(tensor: Tensor, block: int) -> Frame:
@@ -39,7 +66,7 @@ def unpack(tensor: Tensor, block: int) -> Frame:
     return plane.reshape(rows * block, columns * block)
 
 
-def joined(parts: Sequence[Tensor], axis: int) -> Tensor:
+def joined(parts: Sequence[Output], axis: int) -> Output:
     """As `np.concatenate`, which would copy even a single part."""
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
 

@@ -74,7 +74,7 @@ def self_test_error(bundle: Bundle, backend: Backend) -> float:
     For a burst model it is the worst output's, as a fraction of that output's deviation.
     """
     if answers := bundle.arrays(_GRAPH_OUTPUT):
-        pairs = zip(backend.run(self_test_inputs(bundle)), answers)
+        pairs = zip(map(np.asarray, backend.run(self_test_inputs(bundle))), answers)
         errors = [
             np.sqrt(np.mean((_sampled(got) - due) ** 2)) / (due.std() or 1) for got, due in pairs
         ]

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from irsr.runtime.arrays import Frame, Tensor, joined
+from irsr.runtime.arrays import Frame, Output, Tensor, joined
 from irsr.runtime.bundle import Manifest
 from irsr.runtime.contract import Contract, Size, round_up
 
@@ -59,10 +59,10 @@ class Tiling:
         )
         tile, whole = self._tile, self._prepared
         filled = Size(min(tile.width, whole.width), min(tile.height, whole.height))
-        parts = (_view(tensor, whole, *window) for tensor in tensors)
+        parts = (np.asarray(_view(tensor, whole, *window)) for tensor in tensors)
         return [np.ascontiguousarray(_extended(part, filled, tile, "constant")) for part in parts]
 
-    def strips(self, results: Iterable[list[Tensor]]) -> Iterator[list[Tensor]]:
+    def strips(self, results: Iterable[Sequence[Output]]) -> Iterator[list[Output]]:
         """What the graph returned for each tile, in order, joined a row of tiles at a time."""
         tiles = zip(self._tiles, results)
         for rows, row in groupby(tiles, key=lambda each: each[0][0]):
@@ -116,7 +116,7 @@ def _extended(
     return np.pad(tensor, [(0, 0)] * (tensor.ndim - 2) + [(0, below), (0, beside)], mode)
 
 
-def _view(tensor: Tensor, covers: Size, rows: tuple[int, int], columns: tuple[int, int]) -> Tensor:
+def _view(tensor: Output, covers: Size, rows: tuple[int, int], columns: tuple[int, int]) -> Output:
     """A window, given in frame pixels, of a tensor that may be coarser or finer than the frame."""
     top, bottom = (row * tensor.shape[-2] // covers.height for row in rows)
     left, right = (column * tensor.shape[-1] // covers.width for column in columns)

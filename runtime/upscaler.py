@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irsr.runtime.arrays import Frame, Tensor
+from irsr.runtime.arrays import Frame, Output
 from irsr.runtime.backends import BackendChoice, open_backend
 from irsr.runtime.backends.by_size import BySize
 from irsr.runtime.backends.npu import CORES, Cores
@@ -142,7 +142,7 @@ def _through_graph(
     prepared = stages.prepare(
         padded, Measured(size, None if masks[0] is None else tiling.pad(masks[0]))
     )
-    results: Iterable[list[Tensor]] = ordered_map(
+    results: Iterable[Sequence[Output]] = ordered_map(
         lambda index: backend.run(tiling.cut(prepared.inputs, index)),
         range(len(tiling)),
         min(len(tiling), _in_flight(backend)),

@@ -15,7 +15,7 @@ def native(tensor, precision):
     """The layout that librknnrt gives such a tensor: groups of 16 bytes."""
     code, group = {"fp16": (1, 8), "int8": (2, 16)}[precision]
     _, channels, rows, columns = tensor.shape
-    attributes = TensorAttributes(n_dims=5, fmt=Layout.NC1HWC2, type=code, scale=1 / 127)
+    attributes = TensorAttributes(n_dims=5, fmt=Layout.NC1HWC2, type=code, scale=0.01, zp=-3)
     attributes.dims[:5] = dims = 1, -(-channels // group), rows, columns, group
     attributes.size_with_stride = 16 * int(np.prod(dims[:4]))
     return NativeTensor(attributes, list(tensor.shape))

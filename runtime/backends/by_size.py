@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from typing import Generic, TypeVar
 
-from irsr.runtime.arrays import Tensor
+from irsr.runtime.arrays import Output, Tensor
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import Bundle
 from irsr.runtime.errors import BackendError
@@ -33,7 +33,7 @@ class BySize(Generic[OneSize]):
         if len(self._bundles) == 1:  # it is sure to be needed, and a failure is best met now
             self._backend(*self._bundles)
 
-    def run(self, inputs: list[Tensor]) -> list[Tensor]:
+    def run(self, inputs: list[Tensor]) -> Sequence[Output]:
         return self.backend_for(inputs).run(inputs)
 
     def backend_for(self, inputs: list[Tensor]) -> OneSize:

@@ -7,17 +7,24 @@ OpenCV's transposes and FP16 conversions use SIMD, and are several times quicker
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
 
 import cv2
 import numpy as np
 
-from irsr.runtime.arrays import Tensor
+from irsr.runtime.arrays import Frame, Tensor
 from irsr.runtime.backends.rknn_api import Layout, TensorAttributes
 from irsr.runtime.contract import round_up
 from irsr.runtime.errors import BackendError
 
 _TYPES = {0: "float32", 1: "float16", 2: "int8", 3: "uint8"}
 _PLANE_ALIGNMENT = 4  # pixels
+#: By size in bytes, the types that OpenCV can move. Version 4 cannot move float16.
+_MOVABLE, _WIDEST = {1: np.int8, 2: np.int16, 4: np.int32, 8: np.float64}, 8
+_MERGED_AT_ONCE = 4  # channels: OpenCV interleaves no more than that with SIMD
 
 
 class NativeTensor:
@@ -42,23 +49,18 @@ class NativeTensor:
     def encode(self, tensor: Tensor) -> Tensor:
         zero = 0 if self._type.kind == "f" else self.attributes.zp  # what the padding holds
         native = np.full(self.size // self._type.itemsize, zero, self._type)
-        groups = self._groups(native)
-        planes = np.full(groups.swapaxes(2, 3).shape, zero, self._type)
-        self._pixels(planes)[...] = self._codes(tensor)
-        _transpose(planes, groups)
+        cells, group = self._cells(native), self._layout[3]
+        step = min(group, _MERGED_AT_ONCE)
+        for planes, groups in zip(_as_bits(self._codes(tensor)), cells):
+            for first in range(0, len(planes), step):
+                some, (index, place) = list(planes[first : first + step]), divmod(first, group)
+                merged = np.atleast_3d(cv2.merge(some))
+                _as_one(groups[index, ..., place : place + len(some)])[...] = _as_one(merged)
         return native.view(np.uint8)
 
-    def decode(self, native: Tensor) -> Tensor:
-        groups = self._groups(native.view(self._type))
-        planes = np.empty(groups.swapaxes(2, 3).shape, self._type)
-        _transpose(groups, planes)
-        codes = np.ascontiguousarray(self._pixels(planes))
-        if self._type.kind == "f":
-            return _converted(codes, np.dtype(np.float32))
-        values = codes.astype(np.float32)
-        values -= np.float32(self.attributes.zp)
-        values *= np.float32(self.attributes.scale)
-        return values
+    def decode(self, native: Tensor) -> NativeOutput:
+        """Wrap an output's bytes. They are converted only as they are used."""
+        return NativeOutput(self._cells(native.view(self._type)), self._shape[1], self.attributes)
 
     def _codes(self, tensor: Tensor) -> Tensor:
         if self._type.kind == "f":
@@ -88,23 +90,64 @@ class NativeTensor:
             raise ValueError(dims)
         return pitch, (batch, groups, plane, group)
 
-    def _groups(self, values: Tensor) -> Tensor:
-        """A view of those that hold a channel: batch x groups x plane x group."""
-        used = math.ceil(self._shape[1] / self._layout[3])
-        return values[: math.prod(self._layout)].reshape(self._layout)[:, :used]
-
-    def _pixels(self, planes: Tensor) -> Tensor:
-        """The tensor within batch x groups x group x plane, as a view."""
-        batch, channels, rows, columns = self._shape
-        own = planes.reshape(batch, -1, planes.shape[3])[:, :channels, : rows * self._pitch]
-        return own.reshape(batch, channels, rows, self._pitch)[..., :columns]
+    def _cells(self, values: Tensor) -> Tensor:
+        """View those that hold a channel, as batch x groups x rows x columns x group."""
+        (batch, channels, rows, columns), group = self._shape, self._layout[3]
+        planes = values[: math.prod(self._layout)].reshape(self._layout)
+        used = planes[:, : math.ceil(channels / group), : rows * self._pitch]
+        return used.reshape(batch, -1, rows, self._pitch, group)[:, :, :, :columns]
 
 
-def _transpose(source: Tensor, target: Tensor) -> None:
-    """The last two axes of `source` into `target`."""
-    bits = f"i{source.itemsize}"
-    for index in np.ndindex(source.shape[:2]):
-        cv2.transpose(source[index].view(bits), target[index].view(bits))
+@dataclass(frozen=True)
+class NativeOutput:
+    """A `DeviceTensor` in the NPU's layout, so that a band of rows is converted in the cache."""
+
+    cells: Tensor
+    channels: int
+    attributes: TensorAttributes
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return len(self.cells), self.channels, *self.cells.shape[2:4]
+
+    def __getitem__(self, window: tuple[Any, slice, slice]) -> NativeOutput:
+        _, rows, columns = window
+        return NativeOutput(self.cells[:, :, rows, columns], self.channels, self.attributes)
+
+    def __array__(self, dtype: None = None, copy: bool | None = None) -> Tensor:
+        batch, groups, rows, columns, group = self.cells.shape
+        planes = np.empty((batch, groups, group, rows * columns), self.cells.dtype)
+        for index in np.ndindex(batch, groups):
+            cv2.transpose(_as_bits(self.cells[index]).reshape(-1, group), _as_bits(planes[index]))
+        return self._values(planes.reshape(batch, -1, rows, columns)[:, : self.channels])
+
+    def lines(self, block: int) -> Iterator[Frame]:
+        cells = self.cells[0]
+        # Channels that are neighbours in both layouts move as one value.
+        run = math.gcd(block, cells.shape[-1], _WIDEST // cells.itemsize)
+        groups = cells.view(_MOVABLE[run * cells.itemsize])
+        runs = (each for group in groups for each in cv2.split(group))
+        for _ in range(block):
+            parts = list(islice(runs, block // run))
+            line = cv2.merge(parts) if run < block else parts[0]
+            yield self._values(line.reshape(len(line), -1).view(cells.dtype))
+
+    def _values(self, codes: Tensor) -> Tensor:
+        if codes.dtype.kind == "f":
+            return _converted(codes, np.dtype(np.float32))
+        values = codes.astype(np.float32)
+        values -= np.float32(self.attributes.zp)
+        values *= np.float32(self.attributes.scale)
+        return values
+
+
+def _as_bits(tensor: Tensor) -> Tensor:
+    return tensor.view(_MOVABLE[tensor.itemsize])
+
+
+def _as_one(tensor: Tensor) -> Tensor:
+    """View the last axis as one value, which numpy then copies in one step."""
+    return tensor.view(f"V{tensor.shape[-1] * tensor.itemsize}")
 
 
 def _converted(tensor: Tensor, wanted: np.dtype[np.generic]) -> Tensor:

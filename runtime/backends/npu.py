@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Union
 
 from irsr.runtime import system
-from irsr.runtime.arrays import Tensor
+from irsr.runtime.arrays import Output, Tensor
 from irsr.runtime.backends import rknn_api as api
 from irsr.runtime.backends.by_size import BySize
 from irsr.runtime.backends.npu_graph import NpuGraph, Observer, open_context
@@ -52,7 +52,7 @@ class NpuBackend(BySize[NpuGraph]):
 
         super().__init__(bundle, open_size, len(ids))
 
-    def run(self, inputs: list[Tensor]) -> list[Tensor]:
+    def run(self, inputs: list[Tensor]) -> Sequence[Output]:
         return self.backend_for(inputs).run(inputs, self.observer)
 
     def allocated_bytes(self) -> int:

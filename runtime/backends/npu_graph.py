@@ -12,7 +12,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 
 from irsr.runtime import system
-from irsr.runtime.arrays import Tensor
+from irsr.runtime.arrays import Output, Tensor
 from irsr.runtime.backends import rknn_api as api
 from irsr.runtime.backends.native_tensor import NativeTensor
 from irsr.runtime.bundle import RKNN_ENTRY, Bundle, TensorSpec
@@ -48,7 +48,7 @@ class NpuGraph:
             # Also when it is dropped unclosed: one for each frame would use up the NPU's memory.
             self._release = weakref.finalize(self, stack.pop_all().close)
 
-    def run(self, inputs: list[Tensor], observer: Observer | None = None) -> list[Tensor]:
+    def run(self, inputs: list[Tensor], observer: Observer | None = None) -> Sequence[Output]:
         # Convert before taking a core, so that another frame can use it meanwhile.
         start = time.perf_counter()
         encoded = self._encoded(inputs)

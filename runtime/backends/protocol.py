@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Protocol
 
-from irsr.runtime.arrays import Tensor
+from irsr.runtime.arrays import Output, Tensor
 
 
 class Backend(Protocol):
@@ -13,7 +14,7 @@ class Backend(Protocol):
     #: Whether it also takes inputs of other heights and widths than the manifest's.
     any_size: bool
 
-    def run(self, inputs: list[Tensor]) -> list[Tensor]:
-        """Float32 tensors in and out, in the manifest's order and shapes."""
+    def run(self, inputs: list[Tensor]) -> Sequence[Output]:
+        """Run the graph on float32 tensors, in the manifest's order and shapes."""
 
     def close(self) -> None: ...

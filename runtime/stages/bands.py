@@ -6,18 +6,16 @@ from collections.abc import Iterator
 
 import cv2
 
-from irsr.runtime.arrays import Frame, Tensor, resize
+from irsr.runtime.arrays import Frame, Output, resize
 from irsr.runtime.stages.protocol import Strips
 
-_BAND = 32  # packed rows
 
-
-def bands(strips: Strips, packing: int) -> Iterator[tuple[slice, Tensor]]:
-    """The graph's output a few rows at a time, each with the source rows that it covers."""
+def bands(strips: Strips, packing: int, height: int) -> Iterator[tuple[slice, Output]]:
+    """The graph's output `height` rows at a time, each with the source rows that it covers."""
     top = 0
     for (strip,) in strips:
-        for row in range(0, strip.shape[2], _BAND):
-            band = strip[:, :, row : row + _BAND]
+        for row in range(0, strip.shape[2], height):
+            band = strip[..., row : row + height, :]
             bottom = top + packing * band.shape[2]
             yield slice(top, bottom), band
             top = bottom

@@ -22,7 +22,7 @@ class LocalRange(NamedTuple):
     @classmethod
     def of(cls, frame: Frame, missing: Frame | None = None) -> LocalRange:
         """Pixels that are `missing` widen no range but their own."""
-        values = frame if frame.dtype.name in OPENCV_DEPTHS else frame.astype(np.float64)
+        values = frame if frame.dtype.type in OPENCV_DEPTHS else frame.astype(np.float64)
         if missing is None:
             return cls(cv2.erode(values, _NEIGHBOURS), cv2.dilate(values, _NEIGHBOURS))
         low = cv2.erode(np.where(missing, values.max(), values), _NEIGHBOURS)

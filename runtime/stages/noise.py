@@ -7,9 +7,9 @@ import numpy as np
 
 from irsr.runtime.arrays import Frame
 
-# Applied both ways, it is blind to slopes and to stripes, and keeps white noise's deviation.
-_SECOND_DIFFERENCE = np.array([1, -2, 1], np.float32) / np.sqrt(6, dtype=np.float32)
-_WINDOW = 16  # pixels a side
+# A second difference both ways is blind to slopes and stripes. The 6 keeps white noise's deviation.
+_ACROSS = np.array([[1, -2, 1]], np.float32) / 6
+_WINDOW = 8, 16  # responses down and across: 16 pixels a side
 _QUIETEST = 0.3  # the share of windows that are taken to hold only noise
 _FEWEST_NOISY = 0.1  # the share of windows below which a frame has no noise
 _RMS_OVER_MEAN = 1.35  # sqrt(pi / 2), and a little for having chosen the quietest
@@ -19,7 +19,9 @@ def noise_level(frame: Frame) -> float:
     """Estimate the deviation of a float32 frame's noise. NaN marks pixels with no data."""
     if min(frame.shape) < 3:
         return 0.0
-    response = cv2.sepFilter2D(frame, -1, _SECOND_DIFFERENCE, _SECOND_DIFFERENCE)
+    # Neighbouring rows' responses share most of their pixels, so every other row says as much.
+    down = cv2.scaleAdd(frame[1:-1:2], -2, cv2.add(frame[:-2:2], frame[2::2]))
+    response = cv2.filter2D(down, -1, _ACROSS)
     windows = _window_means(np.abs(response, out=response))
     windows = known = windows[np.isfinite(windows)]
     if not known.all():
@@ -32,6 +34,7 @@ def noise_level(frame: Frame) -> float:
 
 
 def _window_means(plane: Frame) -> Frame:
-    down, across = (max(1, side // _WINDOW) for side in plane.shape)
-    whole = plane[: down * _WINDOW, : across * _WINDOW]
+    rows, columns = _WINDOW
+    down, across = max(1, len(plane) // rows), max(1, plane.shape[1] // columns)
+    whole = plane[: down * rows, : across * columns]
     return cv2.resize(whole, (across, down), interpolation=cv2.INTER_AREA)

@@ -29,6 +29,8 @@ from irsr.runtime.stages.border import Border
 from irsr.runtime.stages.contrast import high_pass, level, local_contrast, training_units
 from irsr.runtime.stages.protocol import Example, Measured, Prepared, Strips
 
+_BAND = 32  # packed rows that are finished at once
+
 
 @dataclass(frozen=True)
 class _Context:
@@ -59,9 +61,9 @@ class PackedDetail:
         context, scale, packing = prepared.context, self.scale, self.packing
         result = np.empty(np.multiply(context.frame.shape, scale), context.frame.dtype)
         border = Border(scale, sides_apart=self.version > 2)
-        for rows, detail in bands(strips, packing):
+        for rows, detail in bands(strips, packing, _BAND):
             contrast = context.contrast[rows.start // packing : rows.stop // packing]
-            band = unpack(detail * contrast, packing * scale)
+            band = unpack(np.asarray(detail) * contrast, packing * scale)
             band += enlarged_rows(context.centred, rows, scale, margin=1)
             fine = result[rows.start * scale : rows.stop * scale]
             self._store(band, context.frame[rows], context.level, fine)
@@ -85,7 +87,7 @@ class PackedDetail:
         scale, (rows, columns) = self.scale, frame.shape
         blocks = fine.reshape(rows, scale, columns * scale)
         means = average_pool(fine, scale)
-        depth = OPENCV_DEPTHS.get(frame.dtype.name)
+        depth = OPENCV_DEPTHS.get(frame.dtype.type)
         if depth is None:
             wide_shift = np.repeat(frame.astype(np.float64) - means, scale, axis=1)
             result[...] = cast_like(blocks + wide_shift[:, None], frame).reshape(fine.shape)
@@ -99,7 +101,7 @@ class PackedCorrection(PackedDetail):
     """The same without the re-centring, which would put back the noise that a graph took out."""
 
     def _store(self, fine: Frame, frame: Frame, level: float, result: Frame) -> None:
-        if (depth := OPENCV_DEPTHS.get(frame.dtype.name)) is None:
+        if (depth := OPENCV_DEPTHS.get(frame.dtype.type)) is None:
             result[...] = cast_like(np.add(fine, level, dtype=np.float64), frame)
         else:
             cv2.add(fine, (level, 0, 0, 0), result, dtype=depth)  # type: ignore[call-overload]

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from irsr.runtime.arrays import Frame, Tensor, joined
+from irsr.runtime.arrays import Frame, Output, Tensor, joined
 from irsr.runtime.contract import Size
 
 #: The graph's outputs, a stretch of rows at a time from the top. Each is computed when asked for.
-Strips = Iterable[list[Tensor]]
+Strips = Iterable[Sequence[Output]]
 
 
 @dataclass(frozen=True)
@@ -65,4 +65,4 @@ class HostStages(Protocol):
 
 
 def whole_outputs(strips: Strips) -> list[Tensor]:
-    return [joined(parts, axis=-2) for parts in zip(*strips)]
+    return [np.asarray(joined(parts, axis=-2)) for parts in zip(*strips)]

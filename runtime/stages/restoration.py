@@ -21,11 +21,13 @@ import numpy as np
 from irsr.runtime.arrays import (
     OPENCV_DEPTHS,
     Frame,
+    Output,
     Tensor,
     cast_like,
     less_level,
     pack,
     resize,
+    unpacked_lines,
 )
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.stages.bands import bands, enlarged_rows
@@ -39,6 +41,7 @@ from irsr.runtime.stages.stripes import stripe_offsets
 PACKING = 2
 #: The packed pixels, and the noise level.
 PLANES = PACKING**2 + 1
+_BAND = 64  # packed rows that are finished at once
 _CELL = 8  # pixels a side that share one measure of contrast
 _NOISE_REACH = 2  # deviations of the noise, which the contrast is never below
 _NOISE_LIKE = 2.5  # detail with less than this times the noise's energy counts as noise
@@ -93,13 +96,15 @@ class Enhance:
 
         peaks = cell_peaks(detail := high_pass(clean), _CELL)
         spikes = Spikes.find(clean, detail, peaks, noise) if without_spikes else None
-        if spikes and len(spikes.heights):
+        if spikes:
             clean[spikes.rows, spikes.columns] -= spikes.heights
             peaks = cell_peaks(detail := high_pass(clean), _CELL)
         told = np.float32(_NOISE_REACH * noise * max(1, self.dials.denoise))
         contrast = np.maximum(envelope(peaks, _CELL // PACKING), told)
         planes = np.empty((1, PLANES, *contrast.shape), np.float32)
-        np.divide(pack(detail, PACKING), contrast, out=planes[:, :-1])
+        for column, half in enumerate(cv2.split(detail.reshape(len(detail), -1, PACKING))):
+            for row in range(PACKING):
+                np.divide(half[row::PACKING], contrast, out=planes[0, PACKING * row + column])
         np.divide(told, contrast, out=planes[0, -1])
         limits, strength = LocalRange.of(frame, missing), self._strength(detail, noise)
         return Prepared([planes], _Context(frame, zero, clean, contrast, limits, strength, spikes))
@@ -107,7 +112,7 @@ class Enhance:
     def finish(self, strips: Strips, prepared: Prepared) -> list[Frame]:
         context, scale = prepared.context, self.scale
         result = np.empty(np.multiply(context.frame.shape, scale), context.frame.dtype)
-        for rows, detail in bands(strips, PACKING):
+        for rows, detail in bands(strips, PACKING, _BAND):
             contrast = context.contrast[rows.start // PACKING : rows.stop // PACKING]
             fine = enlarged_rows(context.clean, rows, scale)
             _add_unpacked(detail, contrast, fine)
@@ -116,7 +121,7 @@ class Enhance:
                 fine -= plain
                 fine *= enlarged_rows(context.strength, rows, scale)
                 fine += plain
-            if context.spikes and len(context.spikes.heights):
+            if context.spikes:
                 context.spikes.put_back(fine, rows)
             addends = self._addends(fine, context, rows)
             _store(*addends, context.limits.rows(rows), result[rows.start * scale :][: len(fine)])
@@ -145,11 +150,11 @@ class Enhance:
         """From the padded frame `clean`, in place, as they are measured in its `own` pixels."""
         share = np.float32(min(1, self.dials.denoise))
         rows, columns = (
-            np.pad(share * offsets, (0, length - len(offsets)), "symmetric")
+            cv2.copyMakeBorder(share * offsets, 0, length - len(offsets), 0, 0, cv2.BORDER_REFLECT)
             for offsets, length in zip(stripe_offsets(own), clean.shape)
         )
-        clean -= rows[:, None]
-        clean -= columns
+        clean -= rows.reshape(-1, 1)
+        clean -= columns.ravel()
 
     def _strength(self, detail: Frame, noise: float) -> Frame | None:
         """Where the detail is only noise the graph's correction denoises. Elsewhere it sharpens."""
@@ -179,18 +184,17 @@ class Faithful(Enhance):
         return detail.reshape(fine.shape), resize(source, self.scale, cv2.INTER_NEAREST)
 
 
-def _add_unpacked(detail: Tensor, contrast: Frame, fine: Frame) -> None:
+def _add_unpacked(detail: Output, contrast: Frame, fine: Frame) -> None:
     """Do `fine += unpack(detail * contrast)` without the two arrays in between."""
     block = len(fine) // len(contrast)
     factors = along_rows(contrast, block)[:, 0]
-    for row, channels in enumerate(detail.reshape(block, block, *contrast.shape)):
-        line = cv2.merge(list(channels)).reshape(factors.shape)
+    for row, line in enumerate(unpacked_lines(detail, block)):
         cv2.accumulateProduct(line, factors, fine[row::block])
 
 
 def _store(fine: Frame, offset: Frame | float, limits: LocalRange, result: Frame) -> None:
     """Put `fine + offset` in `result`. The clip comes after rounding, so nothing can undo it."""
-    if (depth := OPENCV_DEPTHS.get(result.dtype.name)) is None:
+    if (depth := OPENCV_DEPTHS.get(result.dtype.type)) is None:
         wide = np.add(fine, offset, dtype=np.float64)
         limits.clip(wide)
         result[...] = cast_like(wide, result)

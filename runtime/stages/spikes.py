@@ -24,10 +24,13 @@ class Spikes(NamedTuple):
     heights: Frame
 
     @classmethod
-    def find(cls, frame: Frame, detail: Frame, peaks: Frame, noise: float) -> Spikes:
+    def find(cls, frame: Frame, detail: Frame, peaks: Frame, noise: float) -> Spikes | None:
         """`peaks` is the largest magnitude of `detail` in each cell. A cell has one at most."""
-        usual = np.maximum(_ABOVE_NEARBY_CELLS * cv2.medianBlur(peaks, 5), _ABOVE_NOISE * noise)
+        nearby = cv2.medianBlur(cv2.medianBlur(peaks, 3), 3)
+        usual = np.maximum(_ABOVE_NEARBY_CELLS * nearby, _ABOVE_NOISE * noise)
         down, across = np.nonzero(peaks > usual)
+        if not len(down):
+            return None
         side = len(frame) // len(peaks)
         cells = detail.reshape(len(peaks), side, -1, side)[down, :, across]
         row, column = divmod(np.abs(cells).reshape(-1, side**2).argmax(axis=1), side)
@@ -36,7 +39,7 @@ class Spikes(NamedTuple):
         around = frame[tuple(last - np.abs(last - np.abs(places[:, None] + _AROUND)))]  # mirrored
         heights = frame[tuple(places)] - around.mean(axis=0)
         alone = np.abs(heights) > _ABOVE_NEIGHBOURS * np.ptp(around, axis=0)
-        return cls(places[0, alone], places[1, alone], heights[alone])
+        return cls(places[0, alone], places[1, alone], heights[alone]) if alone.any() else None
 
     def put_back(self, fine: Frame, rows: slice) -> None:
         """Add those that lie in the source's `rows` to the same rows of the enlarged frame."""

@@ -13,10 +13,12 @@ import numpy as np
 from irsr.runtime.arrays import Frame
 
 _BAND = 8  # pixels along a stripe that are averaged first
+_ENOUGH_BANDS = 32  # a longer stripe gets longer bands
 _FEWEST_LINES = 32  # with fewer, stripes cannot be told from the scene
 _OUTLIER = 4.5  # deviations of the stripes, past which a line belongs to the scene
 _DEVIATION_OVER_MEDIAN = 1.48  # of normal values' magnitudes
 _NEARBY_FREQUENCIES = np.full(17, 1 / 17)
+_ALONG_A_BAND = np.full((1, 7), 1 / 7, np.float32)
 _MARGIN = 1.45  # the power at each frequency scatters about the stripes' own
 _TINY = 1e-30
 
@@ -26,9 +28,10 @@ def stripe_offsets(frame: Frame) -> tuple[Frame, Frame]:
     rows, columns = frame.shape
     if min(rows, columns) < _FEWEST_LINES:
         return np.zeros(rows, np.float32), np.zeros(columns, np.float32)
-    across, down = columns // _BAND, rows // _BAND
-    by_row = cv2.resize(frame[:, : across * _BAND], (across, rows), interpolation=cv2.INTER_AREA)
-    by_column = frame[: down * _BAND].reshape(down, _BAND, columns).sum(axis=1) / _BAND
+    wide, tall = (_BAND * max(1, side // (_BAND * _ENOUGH_BANDS)) for side in (columns, rows))
+    across, down = columns // wide, rows // tall
+    by_row = cv2.resize(frame[:, : across * wide], (across, rows), interpolation=cv2.INTER_AREA)
+    by_column = frame[: down * tall].reshape(down, tall, columns).sum(axis=1) / tall
     return _offsets(_quiet_steps(cv2.transpose(by_row))), _offsets(_quiet_steps(by_column))
 
 
@@ -39,9 +42,9 @@ def _quiet_steps(bands: Frame) -> Frame:
     """
     steps = np.subtract(bands[:, 1:], bands[:, :-1])
     changes = cv2.absdiff(steps[1:], steps[:-1])  # in which stripes cancel
-    activity = cv2.sepFilter2D(changes, -1, np.full(7, 1 / 7, np.float32), np.ones(1, np.float32))
-    activity = np.vstack([activity[:1], np.maximum(activity[1:], activity[:-1]), activity[-1:]])
-    sample = activity[:, ::5]
+    between = cv2.filter2D(changes, -1, _ALONG_A_BAND)
+    activity = np.concatenate([between[:1], np.maximum(between[1:], between[:-1]), between[-1:]])
+    sample = activity[::2, ::5]
     sample = sample[sample > 0]  # which leaves out NaN, and whatever is saturated
     quiet = np.float32(1.5 * _quantile(sample, 0.1) if sample.size else 1)
     # An edge that runs along the column is as steady as a stripe, but its step is larger.

@@ -92,8 +92,8 @@ def trial_input(rng, form, spec):
 
 
 def differing(ours, theirs):
-    assert theirs.std() > 0
-    return int(np.count_nonzero(np.abs(ours - theirs) > 1e-6 * np.abs(theirs)))
+    assert np.std(theirs) > 0
+    return int(np.count_nonzero(np.abs(np.subtract(ours, theirs)) > 1e-6 * np.abs(theirs)))
 
 
 def converter_differences(library, bundle):

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 from irsr.runtime import IrsrError, Upscaler
+from irsr.runtime.arrays import unpack, unpacked_lines
 from irsr.runtime.backends.native_tensor import NativeTensor
 from irsr.runtime.backends.npu import NpuBackend
 from irsr.runtime.backends.rknn_api import Layout, TensorAttributes
@@ -230,6 +231,22 @@ def test_the_self_test_catches_one_bad_core(irsr, npu, shipped):
     npu.set(garble=0b100)
     assert "FAILED" in irsr(*command).out
     assert irsr(*command, "--core-ids", "0,1").status == 0
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_an_output_unpacks_straight_from_its_native_layout(seed):
+    rng = np.random.default_rng(seed)
+    block, (rows, columns) = int(rng.choice([2, 3, 4, 6, 8])), rng.integers(2, 9, 2).tolist()
+    code, group = [(1, 8), (2, 16)][seed % 2]
+    dims = [1, -(-(block**2) // group), rows, columns, group]
+    attributes = TensorAttributes(n_dims=5, fmt=Layout.NC1HWC2, type=code, zp=-7, scale=0.5)
+    attributes.dims[:5], attributes.size_with_stride = dims, 16 * dims[1] * (rows * columns + 3)
+    tensor = rng.integers(-100, 100, (1, block**2, rows, columns)).astype(np.float32) / 2
+    form = NativeTensor(attributes, list(tensor.shape))
+    window = form.decode(form.encode(tensor))[..., 1:, :-1]
+    assert np.array_equal(window, tensor[..., 1:, :-1])
+    lines = np.stack(list(unpacked_lines(window, block)), axis=1)
+    assert np.array_equal(lines.reshape(-1, lines.shape[2]), unpack(np.asarray(window), block))
 
 
 @pytest.mark.parametrize("seed", range(60))
