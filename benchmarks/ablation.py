@@ -32,6 +32,8 @@ class Row(NamedTuple):
 
 
 def ablation(training: Path, frames: Path) -> Iterator[Row]:
+    """Train `eirsr-t` briefly without each of its blocks, and score each."""
+
     @functools.cache
     def score(parallel: bool, removed: str = "") -> Score:
         settings = ({"parallel": True} if parallel else {}) | ({removed: False} if removed else {})

@@ -14,22 +14,22 @@ from irsr.evaluation.scoring import Evaluation, bicubic, evaluate
 from irsr.export import build, simulate
 from irsr.models.weights import load_network
 from irsr.runtime import Bundle, Upscaler
-from irsr.runtime.stages.fused_samples import INTERVAL_DEVIATIONS
 from irsr.runtime.streaming.sources import open_source
+from irsr.training.objectives.fused_samples import INTERVAL_DEVIATIONS
 from irsr.training.recipe import Recipe
 
 VARIANTS = ("piunet-residual", "piunet-residual-v2", "piunet-fusion", "piunet-fusion-v2")
 
 
 def piunet_opt(frames: Path, precision: str) -> tuple[float, Evaluation]:
-    """Estimated milliseconds at 640x512, and the score in the simulator."""
+    """Return estimated milliseconds at 640x512, and the score in the simulator."""
     with Upscaler(build("piunet-opt", size="320x256", precision=precision), simulate) as upscaler:
         result = evaluate(upscaler.planes, upscaler.contract, frames)
-    return build("piunet-opt", precision=precision).manifest.estimate["npu_ms"], result
+    return build("piunet-opt", precision=precision).manifest.estimate.npu_ms, result
 
 
 def sequences(folder: Path) -> Iterator[tuple[str, float, float, float]]:
-    """Real frames, pooled, against the original reference. A video gives one burst in 60 frames."""
+    """Score pooled real video against its original frames, with one burst in 60 frames."""
     network = load_network("piunet-opt")
     count, scale, inner = network.contract.frames, network.contract.scale, np.s_[16:-16, 16:-16]
     for path in sorted(folder.iterdir()):
@@ -48,11 +48,10 @@ def sequences(folder: Path) -> Iterator[tuple[str, float, float, float]]:
 
 
 def piunet(bundle_path: Path, scenes: Path) -> Iterator[tuple[str, str]]:
+    """Yield the size, estimated time and cPSNR of a built PIUnet."""
     bundle = Bundle.load(bundle_path)
-    yield (
-        f"NPU time at {bundle.manifest.size}, estimated",
-        f"{bundle.manifest.estimate['npu_ms']:.0f} ms",
-    )
+    size, estimate = bundle.manifest.size, bundle.manifest.estimate
+    yield f"NPU time at {size}, estimated", f"{estimate.npu_ms:.0f} ms"
     yield "Compiled model", f"{len(bundle.entries['model.rknn']) / 1e6:.0f} MB"
     with Upscaler(bundle, "onnx") as upscaler:
         score = evaluate(upscaler.planes, upscaler.contract, scenes).overall
@@ -61,7 +60,7 @@ def piunet(bundle_path: Path, scenes: Path) -> Iterator[tuple[str, str]]:
 
 
 def small_variants(training: Path, frames: Path) -> Iterator[tuple[str, float, float]]:
-    """Each variant's mean and worst gain, 12 wide with one block, after 300 steps."""
+    """Yield each variant's mean and worst gain, 12 wide with one block, after 300 steps."""
     for name in VARIANTS:
         recipe = Recipe.for_model(
             name, steps=300, batch=4, patch=24, learning_rate=3e-3, generated=0.3

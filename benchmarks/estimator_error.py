@@ -20,6 +20,8 @@ Table = list[tuple[Layer, float]]
 
 
 class Accuracy(NamedTuple):
+    """How one network's measured time compares with its estimate."""
+
     network: str
     precision: str
     layers: int

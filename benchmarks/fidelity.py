@@ -17,12 +17,13 @@ from irsr.runtime import Upscaler
 from irsr.runtime.arrays import Frame, average_pool
 from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.bundle import ONNX_ENTRY
-from irsr.runtime.images import find_images
+from irsr.runtime.io.images import find_images
 
 _DIALS = [(1, 1), (0, 1), (2, 1), (1, 0), (1, 2), (0, 0)]
 
 
 def fidelity(folder: Path) -> Iterator[tuple[str, str]]:
+    """Yield each check of what the shipped models keep and remove, with its result."""
     paths = find_images(folder, recursive=True)
     frames = [next(read_measurements(path)).astype(np.float32) for path in paths]
     enhance = Upscaler(backend="onnx")
@@ -32,6 +33,7 @@ def fidelity(folder: Path) -> Iterator[tuple[str, str]]:
 
 
 def dials(folder: Path) -> Iterator[tuple[float, ...]]:
+    """Yield the edge slope, the noise left and the gain at several settings of the dials."""
     for sharpen, denoise in _DIALS:
         upscaler = Upscaler(backend="onnx", sharpen=sharpen, denoise=denoise)
         gain = evaluate(upscaler.planes, upscaler.contract, folder).overall.gain_db
@@ -89,7 +91,5 @@ def _tiling(frames: list[Frame]) -> Iterator[tuple[str, str]]:
             for crop in crops
         ]
         worst = max(abs(tiled.gain_db - own.gain_db) for tiled, own in pairs if tiled and own)
-        yield (
-            f"{width}x{height} through the 640x512 graph, against its own size",
-            f"{worst:.3f} dB",
-        )
+        label = f"{width}x{height} through the 640x512 graph, against its own size"
+        yield label, f"{worst:.3f} dB"

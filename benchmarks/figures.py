@@ -45,13 +45,8 @@ def _camera(arguments: argparse.Namespace) -> str:
     results = list(peers.on_camera_frames(arguments.frames))
     points = [each[:5] for each in results if each.gain_db > 0]
     (_IMAGES / "peers.png").write_bytes(plots.quality_plot(points))
-    unsharp = (
-        "Bicubic and an unsharp mask",
-        "",
-        "",
-        None,
-        *single_frame.unsharp_mask(arguments.frames),
-    )
+    scores = single_frame.unsharp_mask(arguments.frames)
+    unsharp = "Bicubic and an unsharp mask", "", "", None, *scores
     table = _routes([*results, unsharp])
     return f"{table}\n\n![Quality against estimated time, where it beats bicubic](images/peers.png)"
 
@@ -66,9 +61,8 @@ def _piunet_opt(arguments: argparse.Namespace) -> str:
     for precision in ("int8", "fp16"):
         milliseconds, result = bursts.piunet_opt(arguments.frames, precision)
         score = result.overall
-        rows.append(
-            (precision, milliseconds, score.gain_db, score.worst_gain_db, score.coverage[90])
-        )
+        gains = score.gain_db, score.worst_gain_db
+        rows.append((precision, milliseconds, *gains, score.coverage[90]))
     curves = {name: score.coverage for name, score in result.sources.items()}
     (_IMAGES / "reliability.png").write_bytes(plots.reliability_plot(curves))
     headers = (
@@ -110,12 +104,6 @@ def _variants(arguments: argparse.Namespace) -> str:
     return _table(rows, "Model|dB gained (measured)|Worst burst", "", "+.2f", "+.2f")
 
 
-_SHOWN = (
-    "help or upscale_one or all_host_work or three_cores or mosaic or fuse_nine"
-    " or (1000_files and tiff-160x120) or (many_frames and (map-256x192 or stream-640x480))"
-)
-
-
 def _table5(precision: str) -> str:
     bundles = table5.bundles(["eirsr-t-opt"], precision=precision)
     rows = [table5.estimate(bundle, table5.Protocol(seconds=5)) for bundle in bundles]
@@ -134,28 +122,14 @@ def _estimator(arguments: argparse.Namespace) -> str:
 
 def _suites(_: argparse.Namespace) -> str:
     with tempfile.NamedTemporaryFile(suffix=".json") as results:
-        command = [
-            "pytest",
-            "-q",
-            "benchmarks/suites",
-            "-k",
-            _SHOWN,
-            f"--benchmark-json={results.name}",
-        ]
-        subprocess.run(
-            [sys.executable, "-m", *command], check=False
-        )  # a missed target is a result too
+        options = "-q", "benchmarks/suites", "-k", _SHOWN, f"--benchmark-json={results.name}"
+        subprocess.run([sys.executable, "-m", "pytest", *options])  # a missed target is a result
         benchmarks = json.loads(Path(results.name).read_text())["benchmarks"]
-    rows = [
-        (
-            each["name"].removeprefix("test_").replace("_", " ").replace("[", ": ").rstrip("]"),
-            each["stats"]["min"],
-            "; ".join(
-                f"{name}: {str(value).strip('[]')}" for name, value in each["extra_info"].items()
-            ),
-        )
-        for each in benchmarks
-    ]
+    rows = []
+    for each in benchmarks:
+        name = each["name"].removeprefix("test_").replace("_", " ").replace("[", ": ").rstrip("]")
+        notes = (f"{key}: {str(value).strip('[]')}" for key, value in each["extra_info"].items())
+        rows.append((name, each["stats"]["min"], "; ".join(notes)))
     return _table(rows, "Benchmark|Seconds (least)|Result", "", ".3g", "")
 
 

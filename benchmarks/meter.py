@@ -7,12 +7,15 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from statistics import fmean, median
 
+from dateutil.parser import parse
+
 from irsr.benchmarks.rows import Row, put_power
 from irsr.runtime.errors import IrsrError
-from irsr.runtime.files import as_lines
+from irsr.runtime.io.files import as_lines
 
 _DELIMITERS = ",;\t|"
 _PREFIXES = {"": 1.0, "k": 1e3, "m": 1e-3, "u": 1e-6, "µ": 1e-6, "milli": 1e-3, "micro": 1e-6}
@@ -23,8 +26,7 @@ _QUANTITIES = {
     "current": ("current|ibus", "a|amps?"),
 }
 _PLAUSIBLE_WATTS = (0.1, 100.0)
-_CLOCK = re.compile(r"(\d\d?):(\d\d):(\d\d(?:[.,]\d+)?) ?([ap]m)? ?(z|[+-]\d\d:?\d\d)?", re.I)
-_DATE = re.compile(r"(\d{1,4})[-./](\d\d?)[-./](\d{1,4})")
+_CLOCK, _DATE = re.compile(r"\d:\d\d:\d\d"), re.compile(r"\d[-./]\d\d?[-./]\d")
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,10 @@ class _Columns:
 
 
 def add_meter_power(rows: list[Row], log: Path, start: datetime | None = None) -> None:
-    """`start` is when the log began, for one whose times count seconds from there."""
-    if not all("windows" in row for row in rows):
+    """Add a log's power to the rows. `start` is when it began, if it counts seconds."""
+    if not all(row.windows for row in rows):
         raise IrsrError("a meter's log belongs to a run on a board, and these rows are estimates")
-    run_time = datetime.fromtimestamp(rows[0]["windows"]["idle"][0])
+    run_time = datetime.fromtimestamp(rows[0].windows["idle"][0])
     readings = read_meter(log, run_time, start)
 
     def mean_watts(begin: float, end: float) -> float | None:
@@ -48,7 +50,7 @@ def add_meter_power(rows: list[Row], log: Path, start: datetime | None = None) -
         inside = [watts for when, watts in readings if begin + margin <= when <= end - margin]
         return fmean(inside) if inside else None
 
-    means = [[mean_watts(*row["windows"][name]) for name in ("idle", "loaded")] for row in rows]
+    means = [[mean_watts(*row.windows[name]) for name in ("idle", "loaded")] for row in rows]
     if all(None in pair for pair in means):
         first, last = (datetime.fromtimestamp(f(when for when, _ in readings)) for f in (min, max))
         raise IrsrError(
@@ -66,7 +68,7 @@ def add_meter_power(rows: list[Row], log: Path, start: datetime | None = None) -
 def read_meter(
     log: Path, near: datetime, start: datetime | None = None
 ) -> list[tuple[float, float]]:
-    """Seconds since 1970 and watts. `near` settles what the log leaves open about the date."""
+    """Read a log as seconds since 1970 and watts. `near` settles any doubt about the date."""
     lines = as_lines(log.read_bytes())
     try:
         readings = list(_readings(lines, near, start))
@@ -157,8 +159,7 @@ def _number(text: str) -> float:
 
 def _moment(cells: list[str], near: datetime, start: datetime | None) -> float:
     text = " ".join(cells)
-    clock = _CLOCK.search(text)
-    if not clock:
+    if not _CLOCK.search(text):
         seconds = _number(cells[0])
         if seconds > 1e9:  # since 1970, perhaps in milliseconds
             return seconds / 1000 if seconds > 1e12 else seconds
@@ -169,25 +170,10 @@ def _moment(cells: list[str], near: datetime, start: datetime | None) -> float:
             )
         return start.timestamp() + seconds
 
-    hours = int(clock[1]) % 12 + 12 * (clock[4].lower() == "pm") if clock[4] else int(clock[1])
-    since_midnight = timedelta(hours=hours, minutes=int(clock[2]), seconds=_number(clock[3]))
-    date = _DATE.search(text)
-    if start and not date:  # a stopwatch, not a clock
-        return (start + since_midnight).timestamp()
-    zone = datetime.strptime(clock[5].upper(), "%z").tzinfo if clock[5] else None
-    moments = [(day.replace(tzinfo=zone) + since_midnight).timestamp() for day in _days(date, near)]
-    if not moments:
-        raise ValueError(f"{text!r} holds no valid date")
-    return min(moments, key=lambda moment: abs(moment - near.timestamp()))
-
-
-def _days(date: re.Match[str] | None, near: datetime) -> Iterator[datetime]:
-    """Each day that the text could mean. Only one of them can be close to the run."""
-    if date is None:
-        midnight = datetime(near.year, near.month, near.day)
-        yield from (midnight + timedelta(days) for days in (-1, 0, 1))
-        return
-    a, b, c = map(int, date.groups())
-    for year, month, day in [(a, b, c)] if a > 31 else [(c, b, a), (c, a, b)]:
-        if 1 <= month <= 12 and 1 <= day <= 31:
-            yield datetime(2000 + year if year < 100 else year, month, 1) + timedelta(day - 1)
+    read, dated = partial(parse, text, fuzzy=True), _DATE.search(text)
+    if start and not dated:  # a stopwatch, not a clock
+        return (start + (read(default=datetime.min) - datetime.min)).timestamp()
+    # A date may have its day or its month first, or be absent. Only one reading is near the run.
+    days = (datetime(near.year, near.month, near.day) + timedelta(n) for n in (-1, 0, 1))
+    moments = [read(dayfirst=True), read()] if dated else [read(default=day) for day in days]
+    return min((each.timestamp() for each in moments), key=lambda t: abs(t - near.timestamp()))

@@ -27,6 +27,8 @@ _Scorer = Callable[[Run, Contract], Score]
 
 
 class Result(NamedTuple):
+    """One model's speed and quality, by one route and in one precision."""
+
     model: str
     route: str
     precision: str
@@ -36,12 +38,12 @@ class Result(NamedTuple):
 
 
 def on_camera_frames(frames: Path) -> Iterator[Result]:
-    """The default weights, and ABPN trained on the same camera model."""
+    """Compare the default weights, and ABPN trained on the same camera model."""
     return _compare({OURS: "enhance", "abpn": "enhance"}, frames, CAMERA)
 
 
 def on_pooled_frames(frames: Path) -> Iterator[Result]:
-    """The `faithful` weights, and the peers trained on pooled frames."""
+    """Compare the `faithful` weights, and the peers trained on pooled frames."""
     return _compare({OURS: "faithful", **dict.fromkeys(PEERS, "default")}, frames, POOL)
 
 
@@ -59,7 +61,7 @@ def _our_route(model: str, weights: str, precision: str, scorer: _Scorer) -> Res
     bundle = partial(build, model, weights=weights, precision=precision, max_loss_db=float("inf"))
     with Upscaler(bundle(size=_SCORED), simulate) as upscaler:
         score = scorer(upscaler.planes, upscaler.contract)
-    milliseconds = bundle(size=_TIMED).manifest.estimate["npu_ms"]
+    milliseconds = bundle(size=_TIMED).manifest.estimate.npu_ms
     return Result(model, "irsr", precision, milliseconds, score.gain_db, score.worst_gain_db)
 
 

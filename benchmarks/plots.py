@@ -8,18 +8,20 @@ from collections.abc import Iterable
 from matplotlib.figure import Figure
 
 from irsr.benchmarks.rows import LABELS, Row
-from irsr.runtime.ownership import marked_png
+from irsr.runtime.io.ownership import marked_png
 
 _COLOURS = {"measured": "#1f6fb2", "estimated": "#e0a040"}
 
 
 def table5_plot(rows: list[Row]) -> bytes:
+    """Draw time, memory, traffic and power by size, as a PNG."""
     figure = Figure(figsize=(13, 3.6), layout="constrained")
-    models = dict.fromkeys(f"{row['model']} {row['precision'].upper()}" for row in rows)
+    models = dict.fromkeys(f"{row.model} {row.precision.upper()}" for row in rows)
     figure.suptitle(", ".join(models), parse_math=False)
     for axes, name in zip(figure.subplots(1, 4), ("npu_ms", "memory_mb", "traffic_mb", "power_w")):
+        cells = list(enumerate(row.figures.get(name) for row in rows))
         for source, colour in _COLOURS.items():
-            bars = {i: row[name] for i, row in enumerate(rows) if row[f"{name}_source"] == source}
+            bars = {i: cell.value or 0 for i, cell in cells if cell and cell.source == source}
             if bars:
                 drawn = axes.bar(list(bars), list(bars.values()), color=colour, label=source)
                 axes.bar_label(drawn, fmt="%.3g")
@@ -28,12 +30,12 @@ def table5_plot(rows: list[Row]) -> bytes:
             axes.text(0.5, 0.5, "not measured", ha="center", transform=axes.transAxes)
             axes.set_yticks([])
         axes.set(title=LABELS[name], xlim=(-0.6, len(rows) - 0.4))
-        axes.set_xticks(range(len(rows)), [row["size"] for row in rows], fontsize=8)
+        axes.set_xticks(range(len(rows)), [row.size for row in rows], fontsize=8)
     return _png(figure)
 
 
 def quality_plot(points: Iterable[tuple[str, str, str, float, float]]) -> bytes:
-    """Each point has a model, a route, a precision, milliseconds and decibels."""
+    """Draw quality against time. A point has a model, a route, a precision, ms and dB."""
     figure = Figure(figsize=(7.5, 4), layout="constrained")
     axes = figure.subplots()
     colours: dict[str, str] = {}
@@ -54,7 +56,7 @@ def quality_plot(points: Iterable[tuple[str, str, str, float, float]]) -> bytes:
 
 
 def reliability_plot(sources: dict[str, dict[int, float]]) -> bytes:
-    """For each source, the share of pixels within each interval. The diagonal is perfect."""
+    """Draw each source's share of pixels within each interval. The diagonal is perfect."""
     figure = Figure(figsize=(4.6, 4.4), layout="constrained")
     axes = figure.subplots()
     axes.plot([0, 100], [0, 100], "--", color="#888")

@@ -10,11 +10,13 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import msgspec
 from tabulate import tabulate
 
-from irsr.benchmarks.rows import LABELS, Row
+from irsr.benchmarks.rows import LABELS, Figure, Row, Spread
+from irsr.runtime import records
 from irsr.runtime.errors import IrsrError
-from irsr.runtime.files import write_atomically
+from irsr.runtime.io.files import write_atomically
 
 FORMAT_VERSION = 1
 FILES = {kind: f"table5.{kind}" for kind in ("json", "md", "csv", "png")}
@@ -22,35 +24,34 @@ _HEADING = ("model", "scale", "size", "precision")
 
 
 def as_json(rows: list[Row]) -> str:
-    return json.dumps({"format_version": FORMAT_VERSION, "rows": rows}, indent=1)
+    return records.as_json({"format_version": FORMAT_VERSION, "rows": list(map(Row.flat, rows))})
 
 
 def load_rows(path: Path) -> list[Row]:
+    """Read and check an earlier run's results."""
     try:
         results = json.loads(path.read_bytes())
         if results["format_version"] > FORMAT_VERSION:
             raise IrsrError(f"{path} has format version {results['format_version']}: upgrade irsr")
-        as_text(results["rows"])  # which reads every field that a report needs
-    except (ValueError, KeyError, TypeError, IndexError) as error:
-        raise IrsrError(f"{path} does not hold results from `irsr bench`") from error
-    return list(results["rows"])
+        return [Row.from_flat(fields) for fields in results["rows"]]
+    except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
+        raise IrsrError(f"{path} does not hold results from `irsr bench` ({error})") from error
 
 
 def as_text(rows: list[Row], *, markdown: bool = False) -> str:
-    """A column for each row of results, since there are far more figures than sizes."""
+    """Lay out a table with a column for each row, since there are more figures than sizes."""
 
     def safe(text: object) -> str:
         return re.sub(r"([\\`*_\[\]<>|&!])", r"\\\1", str(text)) if markdown else str(text)
 
     names = _present(rows)
-    titles = [safe(f"{row['model']} x{row['scale']}, {row['precision'].upper()}") for row in rows]
+    titles = [safe(f"{row.model} x{row.scale}, {row.precision.upper()}") for row in rows]
     alike = len(set(titles)) == 1
-    headers = [
-        row["size"] if alike else f"{title}, {row['size']}" for row, title in zip(rows, titles)
-    ]
+    headers = [row.size if alike else f"{title}, {row.size}" for row, title in zip(rows, titles)]
     indent = "&emsp;" if markdown else "- "
     body = [
-        [LABELS[name].replace("  ", indent), *(_cell(row, name) for row in rows)] for name in names
+        [LABELS[name].replace("  ", indent), *(_cell(row.figures.get(name)) for row in rows)]
+        for name in names
     ]
     table = tabulate(
         body,
@@ -61,7 +62,7 @@ def as_text(rows: list[Row], *, markdown: bool = False) -> str:
     )
     remarks = ["(m) measured; (e) estimated, for the NPU from the compiler's layer table"]
     remarks += _notes(rows, names) + _conditions(rows)
-    layers = [f"```\n{row['layers'].strip()}\n```" for row in rows if "layers" in row]
+    layers = [f"```\n{row.layers.strip()}\n```" for row in rows if row.layers]
     return "\n\n".join([table, "\n".join(f"- {safe(remark)}" for remark in remarks), *layers])
 
 
@@ -70,13 +71,13 @@ def as_csv(rows: list[Row]) -> str:
     buffer = io.StringIO()
     writer = csv.writer(buffer)
     writer.writerow([*_HEADING, *figures])
-    for row in rows:
+    for row in map(Row.flat, rows):
         writer.writerow(_inert(row.get(name)) for name in (*_HEADING, *figures))
     return buffer.getvalue()
 
 
 def save(rows: list[Row], folder: Path) -> None:
-    """The plot needs matplotlib, which a board does not get."""
+    """Write the rows in every format. The plot needs matplotlib, which a board does not get."""
     texts = {"json": as_json(rows), "md": as_text(rows, markdown=True) + "\n", "csv": as_csv(rows)}
     for kind, text in texts.items():
         write_atomically(folder / FILES[kind], text.encode())
@@ -87,15 +88,13 @@ def save(rows: list[Row], folder: Path) -> None:
 
 
 def _present(rows: list[Row]) -> list[str]:
-    return [name for name in LABELS if any(name in row for row in rows)]
+    return [name for name in LABELS if any(name in row.figures for row in rows)]
 
 
-def _cell(row: Row, name: str) -> str:
-    value = row.get(name)
-    if value is None:
+def _cell(figure: Figure | None) -> str:
+    if not (figure and figure.source) or (value := figure.value) is None:
         return ""
-    digits = f"{value:.0f}" if abs(value) >= 100 else f"{value:#.3g}"
-    return f"{digits} ({row[f'{name}_source'][0]})"
+    return f"{value:{'.0f' if abs(value) >= 100 else '#.3g'}} ({figure.source[0]})"
 
 
 def _notes(rows: list[Row], names: list[str]) -> list[str]:
@@ -103,24 +102,24 @@ def _notes(rows: list[Row], names: list[str]) -> list[str]:
     notes: dict[str, str] = {}
     for name in names:
         for row in rows:
-            if note := row.get(f"{name}_note"):
+            if (figure := row.figures.get(name)) and (note := figure.note):
                 label = LABELS[name].split(",")[0].strip()
-                state = " is empty" if row[name] is None else ""
+                state = " is empty" if figure.value is None else ""
                 notes.setdefault(state + note, f"{label}{state}: {note}")
     return list(notes.values())
 
 
 def _conditions(rows: list[Row]) -> list[str]:
     def shown(value: Any) -> str:
-        if isinstance(value, dict):
-            low, high = value["lowest"], value["highest"]
+        if isinstance(value, Spread):
+            low, high = value.lowest, value.highest
             return f"{low:g}" if low == high else f"{low:g} to {high:g}"
         return {True: "yes", False: "no"}.get(value, value)
 
-    texts = ["; ".join(f"{k}: {shown(v)}" for k, v in row["conditions"].items()) for row in rows]
+    texts = ["; ".join(f"{k}: {shown(v)}" for k, v in row.conditions.items()) for row in rows]
     if len(set(texts)) == 1:
         return texts[:1]
-    return [f"at {row['size']}, {text}" for row, text in zip(rows, texts)]
+    return [f"at {row.size}, {text}" for row, text in zip(rows, texts)]
 
 
 def _inert(value: object) -> object:

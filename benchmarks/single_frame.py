@@ -19,7 +19,7 @@ from irsr.export import build
 from irsr.models.weights import load_network
 from irsr.runtime import Upscaler
 from irsr.runtime.arrays import Frame
-from irsr.runtime.images import find_images
+from irsr.runtime.io.images import find_images
 from irsr.training.recipe import Recipe
 
 # In output pixels: the smoothing's deviation, the mask's deviation, and how much of it is added.
@@ -32,7 +32,7 @@ _TRIALS: dict[str, dict[str, bool]] = {
 
 
 def scales(frames: Path) -> Iterator[tuple[str | float | None, ...]]:
-    """Each model's estimated time, and its mean and worst gain under each degradation."""
+    """Yield each model's estimated time, and its mean and worst gain under each degradation."""
     for scale in (2, 3, 4):
         for name in ("enhance", "faithful"):
             upscaler = Upscaler(name, "onnx", scale=scale)
@@ -40,24 +40,17 @@ def scales(frames: Path) -> Iterator[tuple[str | float | None, ...]]:
             gains = [
                 (s.gain_db, s.worst_gain_db) for s in (score(d).overall for d in (CAMERA, POOL))
             ]
-            yield name, f"x{scale}", upscaler.bundle.manifest.estimate["npu_ms"], *sum(gains, ())
+            yield name, f"x{scale}", upscaler.bundle.manifest.estimate.npu_ms, *sum(gains, ())
         if scale > 2:
             peer = load_network("ecbsr-m4c16", scale)
             pooled = evaluate(peer.planes, peer.contract, frames, POOL).overall
-            milliseconds = build("ecbsr-m4c16", scale=scale).manifest.estimate["npu_ms"]
-            yield (
-                "ecbsr-m4c16",
-                f"x{scale}",
-                milliseconds,
-                None,
-                None,
-                pooled.gain_db,
-                pooled.worst_gain_db,
-            )
+            milliseconds = build("ecbsr-m4c16", scale=scale).manifest.estimate.npu_ms
+            gain, worst = pooled.gain_db, pooled.worst_gain_db
+            yield "ecbsr-m4c16", f"x{scale}", milliseconds, None, None, gain, worst
 
 
 def trained_alike(training: Path, frames: Path) -> Iterator[tuple[str, float, float]]:
-    """With and without its gate and attention, from scratch, on the very same patches."""
+    """Train and score it with and without its gate and attention, on the same patches."""
     recipe = Recipe.for_model("eirsr-t-opt", steps=3000, batch=8, patch=64, bfloat16=True)
     for name, settings in _TRIALS.items():
         network = trained("eirsr-t-opt", training, recipe, settings=settings)
@@ -66,7 +59,7 @@ def trained_alike(training: Path, frames: Path) -> Iterator[tuple[str, float, fl
 
 
 def unsharp_mask(frames: Path) -> tuple[float, float]:
-    """The mean and worst gain of bicubic, smoothing and an unsharp mask, at its best setting."""
+    """Return the mean and worst gain of smoothing and an unsharp mask, at its best setting."""
     gains, inner = [], np.s_[16:-16, 16:-16]
     for path in find_images(frames, recursive=True):
         rng = np.random.default_rng(camera_seed(path))

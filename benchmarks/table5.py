@@ -30,6 +30,8 @@ BOARD_FOLDER = "irsr-bench"
 
 @dataclass(frozen=True)
 class Protocol:
+    """How long each size is measured for, and how."""
+
     seconds: float
     pin_clocks: bool = False
     layers: bool = False
@@ -60,17 +62,19 @@ def _needs_building(model: str) -> bool:
 
 
 def estimate(bundle: Bundle, protocol: Protocol) -> Row:
+    """Make a row with no board."""
     with closing(Stopwatch(bundle, open_backend(bundle, "onnx"))) as stopwatch:
         stopwatch.warm_up(protocol.seconds / 10)
         return estimated_row(bundle.manifest, stopwatch.repeat(protocol.seconds))
 
 
 def measure(bundle: Bundle, protocol: Protocol) -> Row:
+    """Make a row on this board."""
     with pinned_clocks() if protocol.pin_clocks else nullcontext():
         row = measured_row(bundle.manifest, profile(bundle, protocol.seconds))
-        row["conditions"]["clocks pinned"] = protocol.pin_clocks
+        row.conditions["clocks pinned"] = protocol.pin_clocks
         if protocol.layers:
-            row["layers"] = layer_table(bundle)
+            row.layers = layer_table(bundle)
     return row
 
 
@@ -81,16 +85,18 @@ def measure_on(
     folder: str = BOARD_FOLDER,
     library: Path | None = None,
 ) -> Row:
+    """Deploy to another board, and make a row there."""
     with tempfile.TemporaryDirectory() as scratch:
         bundle.save(path := Path(scratch, "bench.irsr"))
         launcher = deploy(path, board, folder, library=library).launcher
     arguments = ["bench", "--json", "--backend=npu", f"--duration={protocol.seconds}"]
     arguments += ["--pin-clocks"] * protocol.pin_clocks + ["--layers"] * protocol.layers
     with clock(f"measuring {bundle.manifest.size} on the board"):
-        (row,) = json.loads(board.call(installer.launch, launcher, arguments))["rows"]
+        (fields,) = json.loads(board.call(installer.launch, launcher, arguments))["rows"]
+    row = Row.from_flat(fields)
 
     # A meter logs by this machine's clock, and a board with no battery may think it is 1970.
     asked, answer, answered = time.time(), board.call(facts.clock), time.time()
     offset = (asked + answered) / 2 - answer
-    row["windows"] = {name: [t + offset for t in span] for name, span in row["windows"].items()}
-    return dict(row)
+    row.windows = {name: [t + offset for t in span] for name, span in row.windows.items()}
+    return row

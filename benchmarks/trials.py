@@ -10,18 +10,19 @@ from irsr.evaluation.scoring import Score, score_frame
 from irsr.evaluation.sources import read_measurements
 from irsr.models.network import Network
 from irsr.models.weights import Weights
-from irsr.runtime.images import find_images
+from irsr.runtime.io.images import find_images
 from irsr.training.loop import train
 from irsr.training.recipe import Recipe
 
 
 def trained(model: str, training: Path, recipe: Recipe, **choices: Any) -> Network:
+    """Train a model in a scratch folder, and return the network."""
     with tempfile.TemporaryDirectory() as run:
         return Weights.load(train(model, training, Path(run), recipe, **choices)).network()
 
 
 def score_middles(network: Network, frames: Path, side: int) -> Score:
-    """On `side` input pixels square of each frame: whole ones take a heavy model many minutes."""
+    """Score the middle `side` input pixels of each frame. Whole ones would take many minutes."""
     half, scores = side * network.contract.scale // 2, []
     for path in find_images(frames, recursive=True):
         frame = next(read_measurements(path))

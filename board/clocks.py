@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from irsr.board.facts import governor_files
+from irsr.runtime.backends.system import read
 from irsr.runtime.errors import BoardError
-from irsr.runtime.system import read
 
 # A process of its own restores them when its stdin closes, so `kill -9` on ours cannot stop it.
 _GUARDIAN = """
@@ -31,6 +31,7 @@ _FILES = {
 
 @contextmanager
 def pinned_clocks() -> Iterator[None]:
+    """Hold the NPU, DDR and CPU at their top clocks, and restore them on any exit."""
     pin: list[tuple[Path, str]] = []
     restore: list[tuple[str, str | None]] = []
     for governor in governor_files().values():

@@ -16,11 +16,12 @@ from typing import Any
 from irsr.board import facts, installer, releases, service
 from irsr.board.remote import Board
 from irsr.board.wheels import fetch_wheels
-from irsr.runtime.bundle import DEFAULT_BUNDLE, SHIPPED_FOLDER, Bundle
+from irsr.runtime.backends.system import library_problem
+from irsr.runtime.bundle import DEFAULT_BUNDLE, Bundle
+from irsr.runtime.bundle.archive import SHIPPED_FOLDER
 from irsr.runtime.errors import BoardError, IrsrError
 from irsr.runtime.progress import Bar, clock
 from irsr.runtime.streaming.urls import checked_url, may_be_url
-from irsr.runtime.system import library_problem
 
 #: Relative to the home folder of the user on the board.
 DEFAULT_FOLDER = "irsr-runtime"
@@ -29,6 +30,8 @@ _PACKAGES = ("runtime", "evaluation", "board", "benchmarks", "cli")
 
 @dataclass(frozen=True)
 class Deployment:
+    """What is live on a board after a deploy or a rollback."""
+
     launcher: str
     release: str
     self_test: str

@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from irsr.board import facts, installer, releases
 from irsr.board.deploy import DEFAULT_FOLDER
 from irsr.board.remote import Board
 from irsr.board.wheels import platform_problem
-from irsr.runtime.system import library_note, version_numbers
+from irsr.runtime.backends.system import library_note, version_numbers
+from irsr.runtime.records import Record
 
 _ADVISED_DRIVER, _ONE_CORE_DRIVER = (0, 8, 8), (0, 9, 3)
 
 
-@dataclass(frozen=True)
-class Diagnosis:
+class Diagnosis(Record):
+    """The result of one of `irsr doctor`'s checks."""
+
     check: str
     #: A failure stops the NPU. A note does not, though it may cost speed or a column of `bench`.
     status: Literal["ok", "note", "failed"]

@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from irsr.board import sensors
-from irsr.runtime import system
+from irsr.runtime.backends import system
 
 
 def platform_facts() -> dict[str, Any]:
-    """Enough to choose its wheels."""
+    """Describe this machine's Python and C library, which decide the wheels that it needs."""
     try:
         libc = os.confstr("CS_GNU_LIBC_VERSION") or ""
     except (ValueError, OSError):  # musl
@@ -27,6 +27,7 @@ def platform_facts() -> dict[str, Any]:
 
 
 def npu_facts(deployed_library: str | None) -> dict[str, Any]:
+    """Describe this machine's NPU, driver, library and sensors, and any problem with them."""
     library = Path(deployed_library) if deployed_library else system.find_library()
     library = library if library and library.is_file() else None
     found, missing = sensors.discover()
@@ -48,6 +49,7 @@ def npu_facts(deployed_library: str | None) -> dict[str, Any]:
 
 
 def governor_files() -> dict[str, Path]:
+    """Return the file that sets each clock's governor."""
     root = system.root()
     files = {
         "npu": root / sensors.NPU_DEVFREQ / "governor",
@@ -58,4 +60,5 @@ def governor_files() -> dict[str, Path]:
 
 
 def clock() -> float:
+    """Return this machine's time, in seconds since 1970."""
     return time.time()

@@ -27,7 +27,7 @@ from typing import Any
 
 from irsr.board import releases, service
 from irsr.board.releases import Part
-from irsr.runtime import system
+from irsr.runtime.backends import system
 from irsr.runtime.errors import BoardError
 
 #: The name under which a service's URL is uploaded, beside the parts.

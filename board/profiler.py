@@ -13,12 +13,11 @@ import numpy as np
 from irsr.board.sampling import Histogram, Sampler
 from irsr.board.sensors import Sensor, discover
 from irsr.runtime.arrays import Frame, Output, Tensor
-from irsr.runtime.backends import open_backend
 from irsr.runtime.backends.npu import CORES, NpuBackend
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import Bundle
+from irsr.runtime.bundle.selftest import self_test_frame, self_test_inputs
 from irsr.runtime.progress import Bar
-from irsr.runtime.selftest import self_test_frame, self_test_inputs
 from irsr.runtime.upscaler import Upscaler, upscale
 
 _WARM_UP_SECONDS = 1.0  # the NPU's load is averaged over this long, and clocks take time to rise
@@ -27,7 +26,7 @@ _LONGEST_IDLE_SECONDS, _LONGEST_RATE_SECONDS = 60.0, 20.0
 
 @dataclass
 class Timings:
-    """One frame at a time, from one thread."""
+    """The times of frames that ran one at a time, from one thread."""
 
     #: For "prepare", "graph", "finish" and "total"; on the NPU also "npu" and "copies".
     milliseconds: dict[str, Histogram] = field(default_factory=lambda: defaultdict(Histogram))
@@ -37,6 +36,8 @@ class Timings:
 
 @dataclass(frozen=True)
 class Profile:
+    """Everything that was measured of one bundle on a board."""
+
     timings: Timings
     #: By the number of cores, with the host stages overlapped.
     frames_a_second: dict[int, float]
@@ -52,24 +53,22 @@ class Stopwatch:
     """Runs a bundle's own frame through a back end, and times each stage of the real path."""
 
     def __init__(self, bundle: Bundle, backend: Backend) -> None:
-        self._manifest, self._backend, self._frame = bundle.manifest, backend, raw_frame(bundle)
-        self.concurrency, self.any_size = backend.concurrency, backend.any_size
-        self.timings = Timings()
+        self._manifest, self._backend, self._frame = bundle.manifest, backend, raw_burst(bundle)
+        self.traits, self.timings = backend.traits, Timings()
         self._graph_began = self._graph_ended = 0.0
-        if isinstance(backend, NpuBackend):
-            backend.observer = lambda npu, copies: self._record(npu=npu, copies=copies)
 
     def warm_up(self, seconds: float) -> None:
         self.repeat(min(seconds, _WARM_UP_SECONDS))
         self.timings = Timings()
 
     def repeat(self, seconds: float, enough: Callable[[], bool] = lambda: True) -> Timings:
+        """Time frames for `seconds`, and then until `enough` agrees."""
         start, manifest = time.perf_counter(), self._manifest
         for _ in _ticks(seconds, f"timing {manifest.size}", enough):
             began = time.perf_counter()
             upscale(self._frame, manifest.contract, manifest.padded_size, self)
             ended = time.perf_counter()
-            self._record(
+            self.record(
                 prepare=self._graph_began - began,
                 graph=self._graph_ended - self._graph_began,
                 finish=ended - self._graph_ended,
@@ -88,20 +87,21 @@ class Stopwatch:
     def close(self) -> None:
         self._backend.close()
 
-    def _record(self, **seconds: float) -> None:
+    def record(self, **seconds: float) -> None:
+        """Add one run's seconds to the times of the stages that are named."""
         for stage, value in seconds.items():
             self.timings.milliseconds[stage].add(1000 * value)
 
 
 def profile(bundle: Bundle, seconds: float) -> Profile:
-    """The paper's protocol, one process on one core for `seconds`, then the rate on more cores."""
+    """Measure as the paper does, on one core for `seconds`, and then the rate on more cores."""
     sensors, missing = discover()
     with Sampler(sensors) as idle:
         for _ in _ticks(min(seconds / 2, _LONGEST_IDLE_SECONDS), "idle", idle.heard_from_all):
             time.sleep(0.05)
-    with closing(open_backend(bundle, "npu", cores=1)) as backend:
-        assert isinstance(backend, NpuBackend)
+    with closing(NpuBackend(bundle, cores=1)) as backend:
         stopwatch = Stopwatch(bundle, backend)
+        backend.observer = lambda npu, copies: stopwatch.record(npu=npu, copies=copies)
         stopwatch.warm_up(seconds)
         with Sampler(sensors) as loaded:
             timings = stopwatch.repeat(seconds, loaded.heard_from_all)
@@ -114,7 +114,8 @@ def profile(bundle: Bundle, seconds: float) -> Profile:
 
 
 def frame_rate(bundle: Bundle, cores: int, seconds: float) -> float:
-    frame = raw_frame(bundle)
+    """Measure frames a second on that many NPU cores, with the host's work overlapped."""
+    frame = raw_burst(bundle)
     with Upscaler(bundle, "npu", cores) as upscaler:
         # Frames finish in bunches of one a core, so whole bunches of a full pipeline are timed.
         lead = upscaler.frames_in_flight
@@ -129,19 +130,17 @@ def frame_rate(bundle: Bundle, cores: int, seconds: float) -> float:
 
 
 def layer_table(bundle: Bundle) -> str:
-    """librknnrt's own time for each layer. Collecting them slows the run, so it is run apart."""
+    """Return librknnrt's time for each layer, from a run of its own, since that is slower."""
     inputs = self_test_inputs(bundle)
     with closing(NpuBackend(bundle, cores=1, layer_times=True)) as backend:
         backend.run(inputs)
         return backend.layer_table(inputs)
 
 
-def raw_frame(bundle: Bundle) -> Frame:
-    """What a camera of the bundle's size would deliver: for a burst model, a drifting burst."""
+def raw_burst(bundle: Bundle) -> Frame:
+    """Make a drifting burst of raw counts, with the bundle's size and number of frames."""
     (width, height), contract = bundle.manifest.size, bundle.manifest.contract
     frame = (7000 + self_test_frame(bundle)[:height, :width]).astype("uint16")
-    if not contract.is_burst:
-        return frame
     return np.stack([np.roll(frame, shift, axis=1) for shift in range(contract.frames)])
 
 

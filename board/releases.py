@@ -20,7 +20,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from irsr.runtime import system
+from irsr.runtime.backends import system
 
 #: name, sha256, bytes once unpacked, whether it is a zip to `unpack`, and the environment
 #: `variable` that will point to it. A part with no variable holds Python packages.
@@ -94,10 +94,12 @@ def link(path: Path, target: Path) -> None:
 
 
 def parts_of(release: Path) -> list[Part]:
+    """List the uploaded parts that a release is made of."""
     return json.loads(system.read(release / PARTS_LIST) or "[]")
 
 
 def settings_of(release: Path) -> dict[str, Any]:
+    """Read a release's choice of shipped bundle and of service."""
     return json.loads(system.read(release / _SETTINGS) or '{"shipped": null, "service": null}')
 
 

@@ -24,7 +24,7 @@ Result = TypeVar("Result")
 #: In import order. Each uses only the standard library, and runs on Python 3.7.
 _TRAVELLING = (
     "irsr.runtime.errors",
-    "irsr.runtime.system",
+    "irsr.runtime.backends.system",
     "irsr.board.sensors",
     "irsr.board.facts",
     "irsr.board.service",
@@ -38,7 +38,8 @@ sources, module, function, arguments = json.loads({call!r})
 if sys.version_info < (3, 7):
     reply = dict(error="its Python is %d.%d, and irsr needs 3.9 or later" % sys.version_info[:2])
 else:
-    for name, source in [("irsr", ""), ("irsr.runtime", ""), ("irsr.board", "")] + sources:
+    packages = "irsr", "irsr.runtime", "irsr.runtime.backends", "irsr.board"
+    for name, source in [(name, "") for name in packages] + sources:
         sys.modules[name] = types.ModuleType(name)
         exec(compile(source, name, "exec"), vars(sys.modules[name]))
     try:
@@ -53,6 +54,7 @@ class Board:
     """This machine. The subclasses are boards elsewhere."""
 
     def call(self, function: Callable[..., Result], *arguments: Any) -> Result:
+        """Call one of the functions that travel, on the board, and return its result."""
         return function(*arguments)
 
     def upload(self, source: Path, destination: str) -> None:
@@ -136,7 +138,7 @@ class _AdbBoard(_RemoteBoard):
 
 
 def connect(target: str) -> Board:
-    """`target` is `user@host`, an alias from ssh's configuration, or `adb:SERIAL`."""
+    """Connect to `user@host`, an alias from ssh's configuration, or `adb:SERIAL`."""
     name = target.removeprefix("adb:")
     if not name or name.startswith("-"):
         raise BoardError("a target is user@host, an ssh alias or adb:SERIAL")

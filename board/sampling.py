@@ -33,6 +33,8 @@ class Histogram:
 
 @dataclass
 class Summary:
+    """The lowest, mean and highest of a sensor's readings."""
+
     count: int = 0
     mean: float = 0.0
     lowest: float = math.inf
@@ -60,6 +62,7 @@ class Sampler:
         ]
 
     def heard_from_all(self) -> bool:
+        """Return whether each sensor has given a reading or failed."""
         return all(values or kind in self.failures for kind, values in self.readings.items())
 
     def __enter__(self) -> Sampler:

@@ -11,7 +11,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from irsr.runtime import system
+from irsr.runtime.backends import system
 
 NPU_DEVFREQ, DDR_DEVFREQ = "sys/class/devfreq/fdab0000.npu", "sys/class/devfreq/dmc"
 CPU_POLICIES = "sys/devices/system/cpu/cpufreq/policy*"
@@ -19,16 +19,18 @@ _DDR_BYTES_A_CYCLE = 16
 
 
 class UnavailableError(Exception):
-    """The message says what is missing."""
+    """A sensor cannot be read. The message says what is missing."""
 
 
 class Sensor:
+    """One way of measuring one kind of quantity on a board."""
+
     #: How its figures come about.
     method = ""
     source = "measured"
 
     def read(self) -> dict[str, float]:
-        """Each quantity now, or as a mean over about half a second. Names end in their units."""
+        """Read each quantity, now or as a mean over half a second. Names end in their units."""
         raise NotImplementedError
 
 
@@ -60,6 +62,8 @@ def _output(command: list[str]) -> str:
 
 
 class Ina2xx(Sensor):
+    """Power, from an INA2xx monitor in hwmon."""
+
     def __init__(self) -> None:
         files = [folder / "power1_input" for folder in _monitors(r"ina2\d\d")]
         if not files:
@@ -72,6 +76,8 @@ class Ina2xx(Sensor):
 
 
 class Ina3221(Sensor):
+    """Power, from the rails of an INA3221 monitor in hwmon."""
+
     def __init__(self) -> None:
         rails = [
             (folder, number)
@@ -94,6 +100,8 @@ class Ina3221(Sensor):
 
 
 class DdrCounters(Sensor):
+    """Memory traffic, from the DDR controller's counters through `perf`."""
+
     method = "perf, rockchip_ddr"
 
     def __init__(self) -> None:
@@ -115,6 +123,8 @@ class DdrCounters(Sensor):
 
 
 class DdrProbe(Sensor):
+    """Memory traffic, from Rockchip's own probe program."""
+
     method = "rk-msch-probe"
     _PROGRAM = "rk-msch-probe-for-user-64bit"
 
@@ -133,6 +143,8 @@ class DdrProbe(Sensor):
 
 
 class DdrLoad(Sensor):
+    """Memory traffic, estimated from the memory controller's load."""
+
     method = "the memory controller's load times its peak; reads and writes together"
     source = "estimated"
 
@@ -143,7 +155,7 @@ class DdrLoad(Sensor):
 
 
 class NpuLoad(Sensor):
-    """Not devfreq's `load`, which reads 100% when idle."""
+    """The driver's figure for the NPU's load. That of devfreq reads 100% when idle."""
 
     method = "rknpu/load"
 
@@ -219,7 +231,7 @@ KINDS: dict[str, list[type[Sensor]]] = {
 
 
 def discover() -> tuple[dict[str, Sensor], dict[str, str]]:
-    """The best working sensor of each kind, and for the other kinds why there is none."""
+    """Find the best working sensor of each kind, and for the other kinds why there is none."""
     found, missing = {}, {}
     for kind, candidates in KINDS.items():
         reasons = []

@@ -11,7 +11,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from irsr.runtime import system
+from irsr.runtime.backends import system
 from irsr.runtime.errors import BoardError
 
 #: The text of the `unit` and of its `url` file, or None for each, and whether it is `running`.
@@ -32,6 +32,7 @@ WantedBy={wanted_by}
 
 
 def unit_text(launcher: str, arguments: list[str], wanted_by: str) -> str:
+    """Write out the systemd unit that runs the launcher with `arguments`."""
     # systemd refuses some characters in a program's own path, but takes any in its arguments.
     words = ["/bin/sh", *map(_quoted, [launcher, *arguments])]
     return _UNIT.format(command=" ".join(words), wanted_by=wanted_by)

@@ -11,15 +11,16 @@ from importlib.metadata import requires
 from pathlib import Path
 from typing import Any
 
+from irsr.runtime.backends.system import cache_folder
 from irsr.runtime.errors import BoardError
 from irsr.runtime.progress import clock
-from irsr.runtime.system import cache_folder
 
 _OLDEST_PYTHON, _OLDEST_GLIBC = [3, 9], [2, 28]
 _log = logging.getLogger(__name__)
 
 
 def platform_problem(platform: dict[str, Any]) -> str | None:
+    """Say why irsr cannot run on a board's Python or C library, if it cannot."""
     if platform["python"] < _OLDEST_PYTHON:
         found = "{}.{}".format(*platform["python"])
         return f"its python3 is {found}: irsr needs 3.9 or later, as in Debian 11 or Ubuntu 22.04"
@@ -29,7 +30,7 @@ def platform_problem(platform: dict[str, Any]) -> str | None:
 
 
 def fetch_wheels(platform: dict[str, Any]) -> list[Path]:
-    """The base install's wheels. Once fetched they are kept, so later deploys work offline."""
+    """Fetch the base install's wheels. They are kept, so that later deploys work offline."""
     if problem := platform_problem(platform):
         raise BoardError(problem)
     machine, python = platform["machine"], "{}.{}".format(*platform["python"])

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import asdict, astuple
 from pathlib import Path
 
 from irsr.cli import options
@@ -22,6 +21,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from msgspec.structs import astuple
     from tabulate import tabulate
 
     from irsr.export import audit
@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> int:
     names = "size", "precision", "input_range", "calibration", "timeout"
     result = audit(arguments.path, **options.given(arguments, *names))
     if arguments.json:
-        options.print_json(asdict(result))
+        options.print_json(result)
     else:
         table = tabulate(
             map(astuple, result.layers), _HEADERS, floatfmt=".2f", disable_numparse=[0]

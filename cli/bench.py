@@ -64,6 +64,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def duration(text: str) -> float:
+    """Parse a time such as 30s, 10m or 2h into seconds."""
     match = re.fullmatch(r"(\d*\.?\d+)([smh]?)", text)
     if not match or not float(match[1]):
         raise ValueError(text)
@@ -74,7 +75,7 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.benchmarks import reports
     from irsr.benchmarks.meter import add_meter_power
     from irsr.runtime.errors import IrsrError
-    from irsr.runtime.ownership import check_outputs
+    from irsr.runtime.io.ownership import check_outputs
 
     folder = arguments.output
     earlier = [Path(name) for name in arguments.models if name.endswith(".json")]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,6 +38,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from msgspec.structs import asdict
+
     from irsr.export import build
 
     output = arguments.output or Path(f"{Path(arguments.model).stem}.irsr")
@@ -52,43 +53,39 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def report(manifest: Manifest, path: Path) -> str:
+    """Lay out what a build found, for people."""
     from tabulate import tabulate
-
-    from irsr.export.estimate import Estimate
-    from irsr.runtime.selftest import Check
 
     parity, quality, precision = (
         manifest.parity,
-        manifest.parity["quality"],
+        manifest.parity.quality,
         manifest.precision.upper(),
     )
-    findings = [x for each in (manifest, *manifest.other_sizes) for x in each.audit["findings"]]
-    warnings = [each for each in findings if each["level"] == "warning"]
-    rewrites = [
-        f"{each['name']} ({len(each['applied'])})" for each in manifest.passes if each["applied"]
-    ]
-    declined = [
-        f"{layer}: {why}" for each in manifest.passes for layer, why in each["declined"].items()
-    ]
+    assert quality
+    findings = [x for each in (manifest, *manifest.other_sizes) for x in each.audit.findings]
+    warnings = [each for each in findings if each.level == "warning"]
+    rewrites = [f"{each.name} ({len(each.applied)})" for each in manifest.passes if each.applied]
+    declined = [f"{at}: {why}" for each in manifest.passes for at, why in each.declined.items()]
+    exact, simulated = parity.checks
+    # INT8's limit is set from this very error, so it is no verdict.
+    baseline = f"simulator: error {simulated.error:.1e}, the baseline that a board is held to"
+    model = f"{manifest.model} x{manifest.contract.scale}"
     rows = [
-        (
-            "bundle",
-            f"{path}: {manifest.model} x{manifest.contract.scale}, {manifest.size}, {precision}",
-        ),
+        ("bundle", f"{path}: {model}, {manifest.size}, {precision}"),
         ("passes", ", ".join(rewrites)),
         ("left as is", "\n".join(declined[:4] + ["(--json lists the rest)"] * (len(declined) > 4))),
-        ("layers", f"{len(manifest.audit['layers'])}, all on the NPU"),
+        ("layers", f"{len(manifest.audit.layers)}, all on the NPU"),
         ("warnings", f"{len(warnings)}: `irsr audit` explains them" if warnings else ""),
-        ("estimated", str(Estimate(**manifest.estimate))),
-        (f"against {parity['reference']}", "\n".join(str(Check(**c)) for c in parity["checks"])),
+        ("estimated", str(manifest.estimate)),
+        (
+            f"against {parity.reference}",
+            f"{exact}\n{baseline if parity.limits.int8 else simulated}",
+        ),
         (
             "quality",
-            f"{precision} loses {max(0, quality['loss_db']):.3f} dB of float's "
-            f"{quality['float_gain_db']:+.2f} over bicubic (simulator, on {quality['scored_on']})",
+            f"{precision} loses {max(0, quality.loss_db):.3f} dB of float's "
+            f"{quality.float_gain_db:+.2f} over bicubic (simulator, on {quality.scored_on})",
         ),
-        (
-            "other sizes",
-            "\n".join(f"{each.size}: {Estimate(**each.estimate)}" for each in manifest.other_sizes),
-        ),
+        ("other sizes", "\n".join(f"{x.size}: {x.estimate}" for x in manifest.other_sizes)),
     ]
     return tabulate([row for row in rows if row[1]], tablefmt="plain")

@@ -25,10 +25,10 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.evaluation.street import street
     from irsr.export import build
     from irsr.runtime import Upscaler
-    from irsr.runtime.files import write_atomically
-    from irsr.runtime.images import write_frames
-    from irsr.runtime.ownership import check_outputs
-    from irsr.runtime.preview import side_by_side
+    from irsr.runtime.io.files import write_atomically
+    from irsr.runtime.io.images import write_frames
+    from irsr.runtime.io.ownership import check_outputs
+    from irsr.runtime.io.preview import side_by_side
 
     folder = arguments.output
     bundle_path, picture = folder / "eirsr-t-opt.irsr", folder / "before-after.png"

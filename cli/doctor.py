@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import textwrap
 from contextlib import closing
-from dataclasses import asdict
 from functools import partial
 
 from irsr.cli import options
@@ -31,7 +30,7 @@ def run(arguments: argparse.Namespace) -> int:
         diagnoses = diagnose(board, toolkit, **options.given(arguments, "folder"))
     ready = all(each.status != "failed" for each in diagnoses)
     if arguments.json:
-        options.print_json({"ready": ready, "checks": list(map(asdict, diagnoses))})
+        options.print_json({"ready": ready, "checks": diagnoses})
     else:
         # A URL or a path must stay in one piece, to be copied.
         wrap = partial(textwrap.fill, width=78, break_long_words=False, break_on_hyphens=False)

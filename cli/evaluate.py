@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import sys
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -26,10 +25,10 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.evaluation.report import as_table
     from irsr.evaluation.scoring import evaluate
     from irsr.runtime import IrsrError
-    from irsr.runtime.files import write_atomically
-    from irsr.runtime.images import find_images
-    from irsr.runtime.ownership import check_outputs, is_bundle
-    from irsr.runtime.stages.restoration import Dials
+    from irsr.runtime.io.files import write_atomically
+    from irsr.runtime.io.images import find_images
+    from irsr.runtime.io.ownership import check_outputs, is_bundle
+    from irsr.runtime.stages.family import Dials
 
     model = options.bundle_file(arguments.model, arguments.scale)
     if arguments.plot:
@@ -55,7 +54,7 @@ def run(arguments: argparse.Namespace) -> None:
     for path in result.skipped:
         print(f"irsr: left out {path}: too small, or has no contrast", file=sys.stderr)
     if arguments.json:
-        options.print_json(asdict(result))
+        options.print_json(result)
     else:
         print(as_table(result))
     if arguments.plot:

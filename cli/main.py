@@ -7,38 +7,15 @@ import logging
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from typing import Any, NoReturn
 
-from irsr.cli import (
-    audit,
-    bench,
-    build,
-    demo,
-    deploy,
-    doctor,
-    evaluate,
-    models,
-    stream,
-    train,
-    upscale,
-    verify,
-)
-
+_NAMES = "upscale stream build audit verify deploy doctor bench train eval models demo"
 _COMMANDS = {
-    "upscale": upscale,
-    "stream": stream,
-    "build": build,
-    "audit": audit,
-    "verify": verify,
-    "deploy": deploy,
-    "doctor": doctor,
-    "bench": bench,
-    "train": train,
-    "eval": evaluate,
-    "models": models,
-    "demo": demo,
+    name: import_module(f"irsr.cli.{name.replace('eval', 'evaluate')}") for name in _NAMES.split()
 }
 _EXTRA_PACKAGES = {"torch", "safetensors", "onnx", "onnxsim", "ml_dtypes", "google", "matplotlib"}
 _HOST_PACKAGES = {"irsr.export", "irsr.models", "irsr.training"}
@@ -84,6 +61,7 @@ def parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    """Run one command, and return its exit status."""
     words = sys.argv[1:] if argv is None else argv
     with suppress(KeyboardInterrupt):
         return _run(parser().parse_args(words), words)
@@ -94,8 +72,11 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(arguments: argparse.Namespace, words: Sequence[str]) -> int:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # what it fails at gets a message of ours
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # of tags and sizes that we refuse anyway
+    from irsr.runtime.arrays import keep_freed_memory
     from irsr.runtime.errors import IrsrError
 
+    keep_freed_memory()
     # Only our own logger: the libraries underneath have much to say that is not for users.
     log = logging.getLogger("irsr")
     log.handlers, log.propagate = [logging.StreamHandler()], False
@@ -124,6 +105,7 @@ def _run(arguments: argparse.Namespace, words: Sequence[str]) -> int:
 
 
 def console() -> None:
+    """Run the `irsr` program."""
     # Being told to stop cleans up as Ctrl-C does: scratch folders, child processes, partial files.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as it is under nohup

@@ -23,9 +23,9 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
 
 
 def print_json(report: object) -> None:
-    import json
+    from irsr.runtime.records import as_json
 
-    print(json.dumps(report, indent=1))
+    print(as_json(report))
 
 
 def add_model(parser: argparse.ArgumentParser, others: str = "a bundle") -> None:
@@ -88,6 +88,7 @@ def add_degradation(parser: argparse._ActionsContainer) -> None:
 
 
 def backend_choice(name: str, calibration: Path | None = None) -> BackendChoice:
+    """Turn `--backend` into what `Upscaler` takes."""
     if name != "simulator":
         return name
     from irsr.export.simulator import simulate
@@ -95,26 +96,22 @@ def backend_choice(name: str, calibration: Path | None = None) -> BackendChoice:
     return partial(simulate, calibration=calibration)
 
 
-def chosen_model(model: str | Path | None, scale: int | None = None) -> str | Path:
-    """A shipped bundle's name or a path: the one given, or else the default."""
-    from irsr.runtime.shipped import default_model
-
-    return model or default_model(scale)
-
-
 def bundle_file(model: str | Path | None, scale: int | None = None) -> Path:
-    from irsr.runtime.shipped import bundle_path
+    """Return the file that `--model` and `--scale` stand for."""
+    from irsr.runtime.bundle.shipped import bundle_path
 
-    return bundle_path(chosen_model(model, scale), scale)
+    return bundle_path(model, scale)
 
 
 def load_bundle(model: str | Path | None, scale: int | None = None) -> Bundle:
-    from irsr.runtime.shipped import choose_bundle
+    """Load the bundle that `--model` and `--scale` stand for."""
+    from irsr.runtime.bundle.shipped import choose_bundle
 
-    return choose_bundle(chosen_model(model, scale), scale)
+    return choose_bundle(model, scale)
 
 
 def open_upscaler(bundle: Bundle, arguments: argparse.Namespace) -> Upscaler:
+    """Open a bundle with the options of `add_upscaler`."""
     from irsr.runtime import Upscaler
 
     backend = backend_choice(arguments.backend, arguments.calibration)
@@ -146,7 +143,7 @@ def add_timeout(parser: argparse.ArgumentParser) -> None:
 
 
 def given(arguments: argparse.Namespace, *names: str) -> dict[str, Any]:
-    """The options that the user set, so that each default lives only in the function called."""
+    """Return the options that the user set, so that each default lives in the function called."""
     values = {name: getattr(arguments, name) for name in names}
     return {name: value for name, value in values.items() if value is not None}
 

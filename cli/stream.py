@@ -85,13 +85,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from irsr.runtime import IrsrError
-    from irsr.runtime.images import read_frames
+    from irsr.runtime.io.images import read_frames
     from irsr.runtime.progress import Bar
     from irsr.runtime.streaming.display import Mapping
-    from irsr.runtime.streaming.page import LivePage
+    from irsr.runtime.streaming.live_page import LivePage
     from irsr.runtime.streaming.recording import Recording
     from irsr.runtime.streaming.session import stream
-    from irsr.runtime.streaming.sinks import Tally
+    from irsr.runtime.streaming.sinks import StreamStats
 
     check(arguments)
     shown = options.given(arguments, "method", "range", "max_gain", "damping")
@@ -120,25 +120,25 @@ def run(arguments: argparse.Namespace) -> None:
             _log.info("serving %s", page.url)
 
         results = stack.enter_context(closing(stream(upscaler, source, mapping=mapping, **choices)))
-        tally = Tally()
-        stack.callback(lambda: _log.info("%s", tally) if tally.frames else None)
+        stats = StreamStats()
+        stack.callback(lambda: _log.info("%s", stats) if stats.frames else None)
         with (
             suppress(BrokenPipeError),
             Bar(results, total=source.length, unit="frame") as progress,
         ):
             for result in progress:
-                if not tally.frames:
-                    if not upscaler.backend.any_size:
+                if not stats.frames:
+                    if not upscaler.backend.traits.any_size:
                         _suggest_a_size(result, upscaler)
                     sinks += _outputs(arguments, recordings, result, source.fps, bool(shown))
                 for sink in sinks:
                     sink.write(result)
-                tally = result.tally
-                progress.set_postfix(dropped=tally.dropped, refresh=False)
-            if not tally.frames:
+                stats = result.stats
+                progress.set_postfix(dropped=stats.dropped, refresh=False)
+            if not stats.frames:
                 raise IrsrError(f"{source.name} gave no frames")
             # Damage at the very end comes after the last result.
-            tally = replace(tally, damaged=max(tally.damaged, source.reading.damaged))
+            stats.damaged = max(stats.damaged, source.reading.damaged)
 
 
 def check(arguments: argparse.Namespace) -> None:

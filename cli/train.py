@@ -61,6 +61,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def assignment(text: str) -> tuple[str, float]:
+    """Parse NAME=NUMBER."""
     name, value = text.rsplit("=", 1)
     return name, int(value) if value.isdigit() else float(value)
 

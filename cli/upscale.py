@@ -31,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from irsr.runtime import batch
+    from irsr.runtime.io import batch
     from irsr.runtime.progress import Bar
 
     bundle = options.load_bundle(arguments.model, arguments.scale)

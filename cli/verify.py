@@ -5,14 +5,13 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict
 from typing import TYPE_CHECKING
 
 from irsr.cli import options
 
 if TYPE_CHECKING:
     from irsr.runtime import Bundle
-    from irsr.runtime.selftest import Check
+    from irsr.runtime.bundle.manifest import Check
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,10 +42,9 @@ def run(arguments: argparse.Namespace) -> int:
 
     passed = not findings and all(check.passed for check in checks)
     if arguments.json:
-        lists = {"checks": list(map(asdict, checks)), "findings": list(map(asdict, findings))}
-        options.print_json({"passed": passed, **lists})
+        options.print_json({"passed": passed, "checks": checks, "findings": findings})
     else:
-        print(f"Against {bundle.manifest.parity['reference']}:", *checks, *findings, sep="\n")
+        print(f"Against {bundle.manifest.parity.reference}:", *checks, *findings, sep="\n")
         print("passed" if passed else "FAILED")
     return 0 if passed else 1
 
@@ -54,16 +52,11 @@ def run(arguments: argparse.Namespace) -> int:
 def _self_tests(bundle: Bundle, arguments: argparse.Namespace) -> Iterator[Check]:
     """Test one size at a time, so that they do not all take memory at once."""
     from irsr.runtime.backends import open_backend
-    from irsr.runtime.backends.npu import NpuBackend
+    from irsr.runtime.bundle.selftest import self_test, size_label
     from irsr.runtime.contract import Size
-    from irsr.runtime.selftest import self_test, size_label
 
     name, cores = arguments.backend, options.given(arguments, "cores")
     for part in bundle.by_size([Size.parse(size) for size in arguments.size or []]):
-        on_npu = name == "npu"
-        backend = (
-            NpuBackend(part, **cores, for_self_test=True) if on_npu else open_backend(part, name)
-        )
-        with closing(backend):
-            check = self_test(part, name, backend, size_label(bundle, part))
+        with closing(open_backend(part, name, **cores, for_self_test=True)) as backend:
+            check = self_test(part, backend, size_label(bundle, part))
         yield check

@@ -8,7 +8,7 @@ import numpy as np
 from irsr.evaluation.degradation import degrade
 from irsr.runtime.arrays import Frame, average_pool, less_level
 from irsr.runtime.contract import Contract
-from irsr.runtime.registration import sample
+from irsr.runtime.stages.registration import sample
 
 #: In the truth's pixels. A model with no reference gets frames that are registered to a pixel.
 _HAND_HELD_SHIFT, _REGISTERED_SHIFT = 4.0, 1.0
@@ -16,7 +16,7 @@ _SCORING_NOISE = 0.01
 
 
 def displaced(truth: Frame, rng: np.random.Generator, shift: float, warp: float = 1.0) -> Frame:
-    """Shifted, and for each unit of `warp` turned by up to half a degree and bent by a pixel."""
+    """Shift a frame. Each unit of `warp` also turns it up to half a degree and bends it a pixel."""
     rows, columns = truth.shape
     knots = rng.uniform(-warp, warp, (2 + rows // 200, 2 + columns // 200, 2)).astype(np.float32)
     positions: Frame = cv2.resize(knots, (columns, rows), interpolation=cv2.INTER_CUBIC)
@@ -28,20 +28,21 @@ def displaced(truth: Frame, rng: np.random.Generator, shift: float, warp: float 
 
 
 def span(frame: Frame) -> float:
+    """Measure the distance from a frame's 1st percentile to its 99th."""
     low, high = np.nanpercentile(frame[::2, ::2], [1, 99])
     return float(high - low)
 
 
 def camera_shift(contract: Contract) -> tuple[float, float]:
-    """The `shift` and `warp` that a model is meant to cope with."""
+    """Return the `shift` and `warp` that a model is meant to cope with."""
     return (_HAND_HELD_SHIFT, 1.0) if contract.reference else (_REGISTERED_SHIFT, 0.0)
 
 
 def observe(frame: Frame, contract: Contract) -> tuple[Frame, Frame]:
-    """What the model is given when `frame` is scored, and the truth. The same each time."""
+    """Return the burst that scores a model on `frame`, and its truth. It is the same each time."""
     low, truth = degrade(frame, contract.scale)
     if not contract.is_burst:
-        return low, truth
+        return low[None], truth
     rng, level = np.random.default_rng(0), float(np.nanmean(truth))
     centred = less_level(truth, level)
     views = [displaced(centred, rng, *camera_shift(contract)) for _ in range(contract.frames - 1)]

@@ -9,7 +9,7 @@ from irsr.runtime.arrays import Frame, less_level
 
 
 def guided_filter(frame: Frame, flatten_below: float, radius: int = 2) -> Frame:
-    """He, Sun and Tang's filter, guided by the frame itself.
+    """Apply He, Sun and Tang's filter, guided by the frame itself.
 
     A window whose deviation is well under `flatten_below` is flattened, and an edge is kept.
     """
@@ -27,4 +27,5 @@ def guided_filter(frame: Frame, flatten_below: float, radius: int = 2) -> Frame:
 
 
 def sharpened(frame: Frame, amount: float) -> Frame:
+    """Subtract `amount` times the frame's Laplacian."""
     return frame - np.float32(amount) * cv2.Laplacian(frame, -1)

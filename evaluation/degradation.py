@@ -9,7 +9,7 @@ from irsr.evaluation.scenes import log_uniform
 from irsr.runtime.arrays import Frame, average_pool, exact_float
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import IrsrError
-from irsr.runtime.stages import keeps_block_means
+from irsr.runtime.stages import host_stages
 
 #: The two ways to make a model's input from a truth.
 CAMERA, POOL = "camera", "pool"
@@ -20,16 +20,17 @@ _COLUMN_STRIPES, _ROW_STRIPES = (0.1, 0.6), (0.0, 0.3)
 
 
 def chosen_degradation(contract: Contract, choice: str | None = None) -> str:
-    """`choice`, or else the one that a model is meant for."""
+    """Check and return `choice`, or else the degradation that a model is meant for."""
     if choice not in (None, CAMERA, POOL):
         raise IrsrError(f"the degradation must be {CAMERA} or {POOL}, not {choice!r}")
     if contract.is_burst and choice == CAMERA:
         raise IrsrError("the camera model is for single frames: a burst has its own noise")
-    return choice or (POOL if contract.is_burst or keeps_block_means(contract) else CAMERA)
+    pooled = contract.is_burst or host_stages(contract).keeps_block_means
+    return choice or (POOL if pooled else CAMERA)
 
 
 def degrade(frame: Frame, scale: int) -> tuple[Frame, Frame]:
-    """The pooled frame and its truth, cropped to match. Both are float, so nothing is rounded."""
+    """Return the pooled frame and its truth, cropped to match. Both are float, and unrounded."""
     rows, columns = (side // scale * scale for side in frame.shape)
     truth = frame[:rows, :columns].astype(exact_float(frame))
     # Pooled in float64: OpenCV's float32 sums are off by a few thousandths of a count.
@@ -37,7 +38,7 @@ def degrade(frame: Frame, scale: int) -> tuple[Frame, Frame]:
 
 
 def through_camera(frame: Frame, scale: int, rng: np.random.Generator) -> tuple[Frame, Frame]:
-    """As `degrade`, but as soft, noisy and striped as a typical camera's frames are."""
+    """Degrade a frame until it is as soft, noisy and striped as a typical camera's."""
     truth = degrade(frame, scale)[1]
     level, missing = float(np.nanmean(truth, dtype=float)), np.isnan(truth)
     # The truth has a lens's blur already. This much more makes it as wide in the larger pixels.
@@ -55,8 +56,6 @@ def through_camera(frame: Frame, scale: int, rng: np.random.Generator) -> tuple[
 def with_sensor_noise(
     frame: Frame, noise: float, stripes: float, rng: np.random.Generator
 ) -> Frame:
-    """Adds normal noise to each pixel, and a normal offset to each column, of those deviations."""
+    """Add normal noise to each pixel, and a normal offset to each column, of those deviations."""
     grain = np.float32(noise) * rng.standard_normal(frame.shape, np.float32)
-    offsets = np.float32(stripes) * rng.standard_normal(frame.shape[1], np.float32)
-    noisy: Frame = frame + grain + offsets
-    return noisy
+    return frame + grain + np.float32(stripes) * rng.standard_normal(frame.shape[1], np.float32)

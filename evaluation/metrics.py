@@ -13,13 +13,14 @@ from irsr.runtime.arrays import Frame
 _BEST_PSNR = 200.0  # a perfect match, kept finite for means and for JSON
 
 
-def psnr(image: Frame, truth: Frame) -> float:
-    error = np.nanmean(np.square(image.astype(np.float64) - truth)) / _range(truth) ** 2
+def psnr(image: Frame, truth: Frame, peak: float | None = None) -> float:
+    """Measure the peak signal-to-noise ratio in dB. Pixels with no data are left out."""
+    error = np.nanmean(np.square(image.astype(np.float64) - truth)) / (peak or _range(truth)) ** 2
     return float(-10 * np.log10(max(error, 10 ** (-_BEST_PSNR / 10))))
 
 
 def ssim(image: Frame, truth: Frame) -> float:
-    """Structural similarity, with an 11x11 Gaussian window and the usual constants."""
+    """Measure structural similarity, with an 11x11 Gaussian window and the usual constants."""
     floor, span = np.nanmin(truth), _range(truth)
     x, y = ((plane.astype(np.float64) - floor) / span for plane in (image, truth))
 

@@ -8,23 +8,24 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from irsr.runtime.arrays import Frame, average_pool
-from irsr.runtime.bursts import read_burst, scene_frames
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import FrameError
-from irsr.runtime.images import find_images, read_frames
-from irsr.runtime.limits import as_burst
+from irsr.runtime.io.bursts import read_burst, scene_frames
+from irsr.runtime.io.images import find_images, read_frames
+from irsr.runtime.stages.bursts import as_burst
 
-_PEAK, _REACH = 65535, 3
+#: cPSNR is the PSNR of `best_match` with this peak.
+PEAK, _REACH = 65535, 3
 
 
 def find_scenes(folder: Path) -> list[Path]:
-    """The folders that hold a truth, `HR.png`, beside their `LR*` frames."""
+    """List the folders that hold a truth, `HR.png`, beside their `LR*` frames."""
     truths = (path for path in find_images(folder, recursive=True) if path.name == "HR.png")
     return [path.parent for path in truths if scene_frames(path.parent)]
 
 
 def read_scene(folder: Path, contract: Contract) -> tuple[Frame, Frame]:
-    """The clearest frames, and the truth at the model's scale, NaN where its mask hides it."""
+    """Read the clearest frames, and the truth at the model's scale, NaN where it is masked."""
     try:
         burst = np.stack(
             as_burst([page.frame for page in read_burst(folder, contract, quiet=True)], contract)
@@ -40,13 +41,8 @@ def read_scene(folder: Path, contract: Contract) -> tuple[Frame, Frame]:
 
 
 def best_match(image: Frame, truth: Frame) -> tuple[Frame, Frame]:
-    """`image` without its border, and the truth at the shift and brightness that suit it best."""
+    """Crop `image`'s border, and pair it with the truth at the best shift and brightness."""
     inner = image[_REACH:-_REACH, _REACH:-_REACH].astype(np.float64)
     shifted = [each for row in sliding_window_view(truth, inner.shape) for each in row]
     best = min(shifted, key=lambda each: float(np.nanvar(each - inner)))
     return inner, best - np.nanmean(best - inner)
-
-
-def cpsnr(image: Frame, truth: Frame) -> float:
-    inner, matched = best_match(image, truth)
-    return float(10 * np.log10(_PEAK**2 / np.nanmean((matched - inner) ** 2)))

@@ -19,23 +19,24 @@ _TARGETS = np.s_[16::32, 16::32]
 
 
 def noise(seed: int = 0) -> Frame:
+    """Make a flat frame of white noise."""
     return np.random.default_rng(seed).standard_normal(_SHAPE, np.float32)
 
 
 def noise_left(enlarge: Enlarge) -> float:
-    """The share of a flat frame's white noise that is left."""
+    """Measure the share of a flat frame's white noise that is left."""
     return float(enlarge(noise()).std())
 
 
 def stripes_left(enlarge: Enlarge, axis: int, strength: float = 0.5) -> float:
-    """The share that is left of stripes down the columns (`axis` 0) or along the rows (1)."""
+    """Measure the share that is left of stripes down the columns (`axis` 0) or the rows (1)."""
     offsets = np.random.default_rng(1).standard_normal(_SHAPE[1 - axis], np.float32) * strength
     result = enlarge(noise() + np.expand_dims(offsets, axis))
     return float(result.mean(axis=axis).std() / offsets.std())
 
 
 def point_kept(enlarge: Enlarge, peak: float, blur: float) -> float:
-    """The share that is kept of the source pixel at the middle of a point, for many points."""
+    """Measure the share of its middle pixel that a point keeps, over many points."""
     points: Frame = np.zeros(_SHAPE, np.float32)
     points[_TARGETS] = 1
     points = cv2.GaussianBlur(points, (0, 0), blur) if blur else points
@@ -44,7 +45,7 @@ def point_kept(enlarge: Enlarge, peak: float, blur: float) -> float:
 
 
 def line_kept(enlarge: Enlarge, axis: int, width: int) -> float:
-    """The share that is kept of a band 10 deviations high, `width` pixels across, among stripes.
+    """Measure what is kept of a band 10 deviations high and `width` pixels wide, among stripes.
 
     It runs the whole way down (`axis` 0) or across (1). A wide one has a horizon at its edge.
     """
@@ -57,7 +58,7 @@ def line_kept(enlarge: Enlarge, axis: int, width: int) -> float:
 
 
 def moved_by_a_dead_pixel(enlarge: Enlarge, scene: Frame, value: float) -> int:
-    """How many output pixels move by over 5 deviations. `scene` is in units of the noise."""
+    """Count the output pixels that move by over 5 deviations. `scene` is in noise units."""
     frame = scene + np.random.default_rng(0).standard_normal(scene.shape, np.float32)
     damaged = frame.copy()
     damaged[len(frame) // 2, frame.shape[1] // 2] = value
@@ -65,7 +66,7 @@ def moved_by_a_dead_pixel(enlarge: Enlarge, scene: Frame, value: float) -> int:
 
 
 def edge_steepness(enlarge: Enlarge) -> float:
-    """The steepest slope of a soft, slanted edge, over that of bicubic."""
+    """Measure the steepest slope of a soft, slanted edge, over that of bicubic."""
     rows, columns = np.indices(_SHAPE)
     edge = (columns + 0.3 * rows) % 80 < 40
     frame = cv2.GaussianBlur(60 * edge.astype(np.float32), (0, 0), 1.1) + noise()

@@ -8,6 +8,7 @@ from irsr.evaluation.scoring import Evaluation
 
 
 def as_table(result: Evaluation, style: str = "simple") -> str:
+    """Lay out the scores with a row for each source, in one of tabulate's styles."""
     rows = [
         {
             "source": name,

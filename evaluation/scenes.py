@@ -11,7 +11,7 @@ SUPERSAMPLING = 3
 
 
 def clutter(rng: np.random.Generator, width: int, height: int, *, ideal: bool = False) -> Frame:
-    """Overlapping shapes of every size, about one unit apart in temperature.
+    """Draw overlapping shapes of every size, about one unit apart in temperature.
 
     An `ideal` scene has a few flat shapes and a perfect lens. It teaches a network not to ring.
     """
@@ -35,7 +35,7 @@ def clutter(rng: np.random.Generator, width: int, height: int, *, ideal: bool = 
 
 
 def straight_edges(rng: np.random.Generator, side: int, pixel: int) -> Frame:
-    """One to three perfect steps that run right across, most of them between two `pixel`s."""
+    """Draw one to three perfect steps right across, most of them between two `pixel`s."""
     places = np.arange(side) + 0.5
     angle = 0 if rng.random() < 0.7 else rng.normal(0, 0.15)
     across = places * np.cos(angle) + places[:, None] * np.sin(angle)
@@ -47,7 +47,7 @@ def straight_edges(rng: np.random.Generator, side: int, pixel: int) -> Frame:
 
 
 def texture(rng: np.random.Generator, width: int, height: int, grain: int) -> Frame:
-    """Smooth noise whose features are about `grain` pixels across."""
+    """Make smooth noise whose features are about `grain` pixels across."""
     coarse = rng.standard_normal((height // grain + 2, width // grain + 2), np.float32)
     return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)
 
@@ -96,7 +96,7 @@ def _draw_shape(
 
 
 def photograph(canvas: Frame, rng: np.random.Generator, blur: float, noise: float) -> Frame:
-    """An uncooled camera: lens blur (in pixels), pixel area, noise and column stripes."""
+    """Imitate an uncooled camera: lens blur (in pixels), pixel area, noise and column stripes."""
     frame = average_pool(cv2.GaussianBlur(canvas, (0, 0), blur * SUPERSAMPLING), SUPERSAMPLING)
     frame += noise * rng.standard_normal(frame.shape, np.float32)
     frame += noise * rng.uniform(0, 0.5) * rng.standard_normal(frame.shape[1], np.float32)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import NormalDist, fmean
 
@@ -15,24 +14,25 @@ import numpy as np
 from irsr.evaluation.bursts import observe
 from irsr.evaluation.degradation import CAMERA, POOL, chosen_degradation, through_camera
 from irsr.evaluation.metrics import psnr, ssim
-from irsr.evaluation.proba_v import best_match, cpsnr, find_scenes, read_scene
+from irsr.evaluation.proba_v import PEAK, best_match, find_scenes, read_scene
 from irsr.evaluation.sources import find_sources, read_measurements
 from irsr.runtime.arrays import Frame, resize
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import FrameError
 from irsr.runtime.progress import Bar, progress
+from irsr.runtime.records import Record
 
-#: From a frame or a burst to the image, and perhaps its uncertainty: `Upscaler.planes`.
+#: From a burst to the image, and perhaps its uncertainty: `Upscaler.planes`.
 Run = Callable[[Frame], list[Frame]]
 
+_Pair = tuple[Frame, Frame]  # an image and its truth
 _BORDER = 16  # left out of every score, in output pixels
 _SMALLEST_SIDE = 2 * _BORDER + 16
 _INTERVALS = (10, 20, 30, 40, 50, 60, 70, 80, 90, 95, 99)
 
 
-@dataclass(frozen=True)
-class Score:
-    """Means over frames, but for the worst gain and the peak error."""
+class Score(Record):
+    """A model's quality beside bicubic. All but the worst gain and the peak error are means."""
 
     frames: int
     psnr_db: float
@@ -45,11 +45,11 @@ class Score:
     bias: float
     peak_error: float
     #: By a normal interval's percentage, the share of pixels that lie within it.
-    coverage: dict[int, float] = field(default_factory=dict)
+    coverage: dict[int, float] = {}
 
     @classmethod
     def combine(cls, scores: list[Score]) -> Score:
-        """One score from the scores of single frames."""
+        """Make one score from the scores of single frames."""
         averaged = "psnr_db", "bicubic_psnr_db", "gain_db", "ssim", "bicubic_ssim", "bias"
         return cls(
             frames=len(scores),
@@ -60,8 +60,9 @@ class Score:
         )
 
 
-@dataclass(frozen=True)
-class Evaluation:
+class Evaluation(Record):
+    """The scores of a folder of frames, by source and overall."""
+
     #: PSNR, or for PROBA-V scenes cPSNR.
     metric: str
     #: How the inputs were made from the frames.
@@ -77,50 +78,42 @@ def bicubic(frame: Frame, scale: int) -> Frame:
 
 
 def camera_seed(path: Path) -> int:
-    """Gives each file a camera of its own, whatever else its folder holds."""
+    """Give each file a camera of its own, whatever else its folder holds."""
     return zlib.crc32(os.fsencode(path.stem))
 
 
 def score_frame(
     run: Run, contract: Contract, frame: Frame, degradation: str = POOL, seed: int = 0
 ) -> Score | None:
-    """None if the frame is too small or too flat. `seed` chooses the camera, if there is one."""
+    """Score one frame, or return None if it is too small or flat. `seed` picks the camera."""
     if min(frame.shape) < _SMALLEST_SIDE or np.isnan(frame).all():
         return None
     if degradation == CAMERA:
-        given, truth = through_camera(frame, contract.scale, np.random.default_rng(seed))
+        low, truth = through_camera(frame, contract.scale, np.random.default_rng(seed))
+        given = low[None]
     else:
         given, truth = observe(frame, contract)
     inner = np.s_[_BORDER:-_BORDER, _BORDER:-_BORDER]
-    baseline = bicubic(given[0] if contract.is_burst else given, contract.scale)[inner]
+    baseline = bicubic(given[0], contract.scale)[inner]
     # Bicubic spreads missing data, and both methods must be judged on the same pixels.
     truth = np.where(np.isnan(baseline), np.nan, truth[inner])
     if np.isnan(truth).all() or np.nanmin(truth) == np.nanmax(truth):
         return None
     image, *spread = (plane[inner] for plane in run(given))
-    return _score(
-        (image, truth), (baseline, truth), psnr(image, truth), psnr(baseline, truth), spread
-    )
+    return _score((image, truth), (baseline, truth), spread)
 
 
 def score_scene(run: Run, contract: Contract, folder: Path) -> Score:
-    """As PROBA-V is scored, beside bicubic of the frames' mean."""
+    """Score a PROBA-V scene by cPSNR, beside bicubic of the frames' mean."""
     burst, truth = read_scene(folder, contract)
     (image, spread), baseline = run(burst), bicubic(burst.mean(axis=0), contract.scale)
     pairs = best_match(image, truth), best_match(baseline, truth)
-    return _score(
-        *pairs, cpsnr(image, truth), cpsnr(baseline, truth), [best_match(spread, truth)[0]]
-    )
+    return _score(*pairs, [best_match(spread, truth)[0]], PEAK)
 
 
-def _score(
-    ours: tuple[Frame, Frame],
-    baseline: tuple[Frame, Frame],
-    ours_db: float,
-    bicubic_db: float,
-    spread: list[Frame],
-) -> Score:
-    """`ours` and `baseline` are each an image and its truth."""
+def _score(ours: _Pair, baseline: _Pair, spread: list[Frame], peak: int | None = None) -> Score:
+    """Score an image and bicubic, each against its own truth."""
+    ours_db, bicubic_db = psnr(*ours, peak), psnr(*baseline, peak)
     error, gain = ours[0].astype(np.float64) - ours[1], ours_db - bicubic_db
     known = np.isfinite(error)
     sizes = np.abs(error[known])

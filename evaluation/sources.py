@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from irsr.runtime.arrays import Frame
-from irsr.runtime.images import find_images, read_pages
+from irsr.runtime.io.images import find_images, read_pages
 
 
 def find_sources(folder: Path) -> dict[str, list[Path]]:
-    """Files that lie directly in `folder` form the source named '.'."""
+    """Group a folder's files by subfolder. Those that lie directly in it form the source '.'."""
     sources: dict[str, list[Path]] = {}
     for path in find_images(folder, recursive=True):
         *subfolders, _ = path.relative_to(folder).parts
@@ -19,5 +19,5 @@ def find_sources(folder: Path) -> dict[str, list[Path]]:
 
 
 def read_measurements(path: Path) -> Iterator[Frame]:
-    """A file's frames, with every pixel that holds no data as NaN."""
+    """Read a file's frames, with every pixel that holds no data as NaN."""
     return (page.measurements() for page in read_pages(path))

@@ -36,6 +36,7 @@ class _Canvas:
 
 
 def street() -> Frame:
+    """Draw the demo's thermal street scene."""
     rng, canvas = np.random.default_rng(3), _Canvas()
     for left, width, top in ((6, 88, 70), (104, 74, 104), (214, 100, 56)):
         _house(canvas, rng, left, width, top)

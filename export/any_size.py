@@ -12,7 +12,7 @@ from irsr.export.graph import Graph
 from irsr.export.samples import scene_mosaic
 from irsr.export.source import Source
 from irsr.runtime.backends.onnx import OnnxBackend
-from irsr.runtime.bundle import ANY_SIZE_ENTRY
+from irsr.runtime.bundle.archive import ANY_SIZE_ENTRY
 from irsr.runtime.contract import Contract, Size
 from irsr.runtime.errors import BackendError
 from irsr.runtime.upscaler import upscale
@@ -30,7 +30,7 @@ def any_size_entries(source: Source, contract: Contract) -> dict[str, bytes]:
     # Wider than a tile and not as tall. An odd number of grid steps is what breaks a hidden stride.
     sides = max(tile.width + grid, _NARROWEST_TRIAL), tile.height // 3
     frame = scene_mosaic(Size(*((side // grid | 1) * grid for side in sides)))
-    given = np.stack([frame] * contract.frames) if contract.is_burst else frame
+    given = np.stack([frame] * contract.frames)
     try:
         fitted = upscale(given, contract, tile, OnnxBackend(static, opened))
     except (BackendError, ValueError):  # a layer holds the size, and so may its output

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from msgspec import structs
 
-from irsr.export import parity
 from irsr.export.any_size import any_size_entries
 from irsr.export.auditing import examine
 from irsr.export.auditing.finding import Subject
@@ -25,14 +26,23 @@ from irsr.export.source import GivenSize, Source, graph_sizes
 from irsr.export.toolkit import DEFAULT_TIMEOUT, Toolkit
 from irsr.runtime.arrays import Tensor
 from irsr.runtime.backends.onnx import OnnxBackend
-from irsr.runtime.bundle import ONNX_ENTRY, RKNN_ENTRY, Bundle, Manifest, TensorSpec
+from irsr.runtime.bundle import ONNX_ENTRY, RKNN_ENTRY, Bundle, Manifest
+from irsr.runtime.bundle.manifest import AuditSummary, Check, Parity, TensorSpec
+from irsr.runtime.bundle.selftest import (
+    frame_test_entries,
+    graph_test_entries,
+    self_test,
+    self_test_error,
+)
 from irsr.runtime.contract import Size
-from irsr.runtime.ownership import check_outputs
+from irsr.runtime.io.ownership import check_outputs
 from irsr.runtime.progress import clock
-from irsr.runtime.selftest import Check, frame_test_entries, graph_test_entries, self_test_error
+from irsr.runtime.stages import host_stages
 from irsr.runtime.upscaler import upscale
 
 _TOOLS = ("irsr", "rknn-toolkit2", "onnx", "onnxsim", "onnxruntime", "torch")
+# INT8 is judged by the quality that it loses. Its limit is for a board, against the simulator.
+_INT8_MARGIN = 1.5
 _log = logging.getLogger(__name__)
 
 
@@ -112,7 +122,7 @@ def _source(
 
 
 def _compile(
-    source: Source, samples: Samples, precision: str, options: dict[str, object], toolkit: Toolkit
+    source: Source, samples: Samples, precision: Any, options: dict[str, object], toolkit: Toolkit
 ) -> Bundle:
     graph, tile = source.graph, source.padded_size
     with clock("rewriting the graph"):
@@ -137,9 +147,10 @@ def _compile(
         outputs=[TensorSpec(name, list(graph.shape(name))) for name in graph.outputs],
         tools={name: version(name) for name in _TOOLS},
         compiler_options=options,
-        passes=[asdict(each) for each in outcomes if each.applied or each.declined],
-        audit={key: value for key, value in asdict(audit).items() if key in ("layers", "findings")},
-        estimate=asdict(audit.estimate),
+        passes=[each for each in outcomes if each.applied or each.declined],
+        audit=AuditSummary(audit.layers, audit.findings),
+        estimate=audit.estimate,
+        parity=Parity(source.reference_name, host_stages(contract).parity_limits(), [], None),
     )
     entries = {
         ONNX_ENTRY: graph.serialised(),
@@ -173,12 +184,10 @@ def _compare(
     bundle: Bundle, source: Source, samples: Samples, simulator: Toolkit, max_loss_db: float
 ) -> Bundle:
     manifest, exact = bundle.manifest, OnnxBackend(bundle.entries[ONNX_ENTRY])
-    error = self_test_error(bundle, simulator)
-    limits = parity.limits(manifest, error)
-    checks = [
-        Check("onnx", self_test_error(bundle, exact), limits["fp32"]),
-        Check("simulator", error, limits[manifest.precision]),
-    ]
+    error, limits = self_test_error(bundle, simulator), manifest.parity.limits
+    if manifest.precision == "int8":
+        limits = structs.replace(limits, int8=_INT8_MARGIN * error)
+    checks = [self_test(bundle, exact), Check("simulator", error, limits.int8 or limits.fp16)]
     if failed := [check for check in checks if not check.passed]:
         raise BuildError(
             f"at {source.size}, the graph does not agree with {source.reference_name}. {failed[0]}"
@@ -194,10 +203,5 @@ def _compare(
             f"{quality.float_gain_db:+.2f}), "
             f"and the limit is {max_loss_db:g}: {advice}accept it with --max-loss"
         )
-    results = {
-        "reference": source.reference_name,
-        "limits": limits,
-        "checks": [asdict(check) for check in checks],
-        "quality": asdict(quality),
-    }
-    return replace(bundle, manifest=replace(manifest, parity=results))
+    parity = Parity(source.reference_name, limits, checks, quality)
+    return replace(bundle, manifest=structs.replace(manifest, parity=parity))

@@ -9,9 +9,9 @@ one RK3588 core. The cost per MB depends on the kind of layer. docs/performance.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from irsr.export.layers import CompilerReport, Layer
+from irsr.runtime.bundle.manifest import Estimate
 from irsr.runtime.contract import round_up
 
 _LANES_IN, _LANES_OUT = 32, {"fp16": 16, "int8": 32}  # channels that one cycle takes and makes
@@ -30,27 +30,8 @@ _REORDERING_OPS = ("Transpose", "exNorm", "exLayerNorm", "Softmax", "exSoftmax")
 RANGE = (0.8, 1.3)
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """For one run on one core. Nothing here was measured."""
-
-    npu_ms: float
-    npu_ms_low: float
-    npu_ms_high: float
-    read_mb: float
-    written_mb: float
-    traffic_mb: float
-    memory_mb: float
-
-    def __str__(self) -> str:
-        return (
-            f"{self.npu_ms:.1f} ms on one NPU core "
-            f"({self.npu_ms_low:.1f} to {self.npu_ms_high:.1f}), "
-            f"{self.traffic_mb:.0f} MB of traffic, {self.memory_mb:.0f} MB of memory"
-        )
-
-
 def estimate(report: CompilerReport) -> Estimate:
+    """Estimate a compiled graph's time, memory traffic and memory."""
     layers = report.computing_layers
     milliseconds = sum(map(layer_ms, layers))
     read = sum(layer.read_bytes + _score_bytes(layer) for layer in layers) / 1e6
@@ -69,6 +50,7 @@ def estimate(report: CompilerReport) -> Estimate:
 
 
 def layer_ms(layer: Layer, costs_us: dict[str, float] = COSTS_US) -> float:
+    """Estimate one layer's time."""
     return sum(amount * costs_us[name] for name, amount in layer_work(layer).items()) / 1000
 
 
@@ -79,11 +61,12 @@ def layer_work(layer: Layer) -> dict[str, float]:
 
 
 def layer_mb(layer: Layer) -> float:
+    """Return the megabytes that one layer reads and writes."""
     return (layer.read_bytes + layer.written_bytes + 2 * _score_bytes(layer)) / 1e6
 
 
 def layer_cycles(layer: Layer) -> int:
-    """The compiler's count, or for attention that of its two products run as 1x1 convolutions."""
+    """Return the compiler's count, or for attention that of its two products as convolutions."""
     if "Attention" not in layer.op:
         return layer.cycles
     sequences, width, _, queries = layer.inputs[0]
@@ -93,17 +76,17 @@ def layer_cycles(layer: Layer) -> int:
 
 
 def convolution_lanes(inputs: int, outputs: int, precision: str) -> tuple[int, int]:
-    """The channels that a convolution pays for."""
+    """Return the channels that a convolution pays for."""
     return round_up(inputs, _LANES_IN), round_up(outputs, _LANES_OUT[precision])
 
 
 def convolution_cycles(inputs: int, outputs: int) -> int:
-    """For one pixel and one kernel tap, in FP16."""
+    """Count a convolution's cycles for one pixel and one kernel tap, in FP16."""
     return math.ceil(inputs / _LANES_IN) * math.ceil(outputs / _LANES_OUT["fp16"])
 
 
 def convolution_us(inputs: int, outputs: int, taps: int, groups: int = 1) -> float:
-    """For one output pixel in FP16: enough to choose between two forms before compiling."""
+    """Estimate one output pixel's time in FP16, to choose between forms before compiling."""
     cycles = taps * convolution_cycles(inputs // groups, outputs)
     stored = sum(16 * math.ceil(channels / 8) for channels in (inputs, outputs))
     return COSTS_US["kilocycle"] * cycles / 1000 + COSTS_US["convolution"] * stored / 1e6

@@ -23,6 +23,7 @@ _OPSET = 17
 def registered_source(
     name: str, size: Size | None, scale: int | None, weights: Path | str | None, **changes: int
 ) -> Source:
+    """Load a registered model's weights, and export it at `size`."""
     model = find_model(name)
     tile, (problem, instead) = model.tile, model.past_tile
     size = size or tile or DEFAULT_SIZE
@@ -45,7 +46,7 @@ def registered_source(
 
 
 def to_onnx(network: Network, padded_size: Size, any_size: bool = False) -> onnx.ModelProto:
-    """The deployed form as torch exports it, before any pass."""
+    """Return the deployed form as torch exports it, before any pass."""
     buffer = io.BytesIO()
     # With gradients on, the trace would keep every feature map.
     with warnings.catch_warnings(), torch.no_grad():

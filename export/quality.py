@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
 
@@ -12,32 +11,25 @@ from irsr.export.errors import BuildError
 from irsr.export.samples import Samples
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import Manifest
-from irsr.runtime.stages import is_enhance
+from irsr.runtime.bundle.manifest import Quality
+from irsr.runtime.stages import host_stages
 from irsr.runtime.upscaler import upscale_planes
 
 DEFAULT_MAX_LOSS_DB = 1.0
 
 
-@dataclass(frozen=True)
-class Quality:
-    """Mean dB of PSNR gained over bicubic."""
-
-    scored_on: str
-    float_gain_db: float
-    simulator_gain_db: float
-    loss_db: float
-
-
 def measure_quality(
     manifest: Manifest, samples: Samples, exact: Backend, simulator: Backend
 ) -> Quality:
+    """Score the sample frames in float32 and in the simulator."""
     contract, tile = manifest.contract, manifest.padded_size
     # Cropped to a few tiles, so that a small graph is not run hundreds of times.
     rows, columns = (contract.scale * max(side, 128) for side in reversed(tile))
     frames = [frame[:rows, :columns] for frame in samples.scored]
     if contract.is_burst and not contract.any_frames:  # each run takes the simulator a minute
         frames = frames[:1]
-    degradation = CAMERA if is_enhance(contract) else POOL  # noise would hide others' rounding
+    # Noise would hide the rounding of a model that does not remove it.
+    degradation = CAMERA if host_stages(contract).restores else POOL
 
     def gain(backend: Backend) -> float:
         run = partial(upscale_planes, contract=contract, tile=tile, backend=backend)

@@ -15,8 +15,8 @@ from irsr.evaluation.sources import read_measurements
 from irsr.runtime.arrays import Frame, Tensor, cast_like
 from irsr.runtime.contract import Contract, Size
 from irsr.runtime.errors import FrameError
-from irsr.runtime.images import find_images
-from irsr.runtime.no_data import fill_no_data
+from irsr.runtime.io.images import find_images
+from irsr.runtime.io.no_data import fill_no_data
 from irsr.runtime.stages import host_stages
 
 _GENERATED = "generated scenes"
@@ -27,6 +27,8 @@ _CALIBRATION_PIXELS = 6 * 640 * 512  # calibration time and the bundle's size gr
 
 @dataclass(frozen=True)
 class Samples:
+    """The frames that one build calibrates on and is scored on."""
+
     origin: str
     calibration: list[Frame]
     #: Other frames than those, if there are enough.
@@ -37,7 +39,7 @@ class Samples:
         return self.origin == _GENERATED
 
     def checksum(self) -> str:
-        """Enough to know the same calibration frames again, and nothing of what they show."""
+        """Digest the calibration frames, which identifies them and shows nothing of them."""
         digest = hashlib.sha256()
         for frame in self.calibration:
             digest.update(frame.tobytes())
@@ -45,6 +47,7 @@ class Samples:
 
     @classmethod
     def load(cls, folder: Path | None, contract: Contract) -> Samples:
+        """Take frames from across a folder, or with none generate scenes."""
         count = _CALIBRATION_FRAMES + _SCORED_FRAMES
         if folder is None:
             scenes = [_at_levels(generated_frame(seed), contract) for seed in range(count)]
@@ -65,7 +68,7 @@ class Samples:
         return cls("the calibration folder", rest or frames, frames[::step])
 
     def graph_inputs(self, contract: Contract, tile: Size) -> list[list[Tensor]]:
-        """Prepared inputs that hold a band of every calibration frame, exact in FP16."""
+        """Prepare inputs that hold a band of every calibration frame, and are exact in FP16."""
         stages = host_stages(contract)
         count = min(
             len(self.calibration), max(1, _CALIBRATION_PIXELS // (tile.width * tile.height))
@@ -83,7 +86,7 @@ def generated_frame(seed: int) -> Frame:
 
 
 def scene_mosaic(size: Size) -> Frame:
-    """Generated scenes side by side. It has 256 levels, so that it packs small, but is float."""
+    """Put generated scenes side by side, as floats with 256 levels so that they pack small."""
     across, down = -(-size.width // _SCENE.width), -(-size.height // _SCENE.height)
     scenes = [generated_frame(100 + seed) for seed in range(min(5, across * down))]
     grid = [[scenes[(y * across + x) % len(scenes)] for x in range(across)] for y in range(down)]
@@ -101,7 +104,7 @@ def _at_levels(scene: Frame, contract: Contract) -> Frame:
 
 
 def _as_given(frame: Frame, contract: Contract) -> Frame:
-    return observe(frame, contract)[0] if contract.is_burst else frame
+    return observe(frame, contract)[0] if contract.is_burst else frame[None]
 
 
 def _measured(frame: Frame) -> Frame:

@@ -10,18 +10,19 @@ from irsr.export.samples import Samples
 from irsr.export.toolkit import DEFAULT_TIMEOUT, Compiled, Toolkit
 from irsr.runtime.arrays import Tensor
 from irsr.runtime.backends.by_size import BySize
-from irsr.runtime.bundle import ONNX_ENTRY, Bundle, array_entries
+from irsr.runtime.bundle import ONNX_ENTRY, Bundle
+from irsr.runtime.bundle.archive import array_entries
 
 _CHECKSUM_ENTRY = "calibration/frames.sha256"
 
 
 def simulate(bundle: Bundle, calibration: str | Path | None = None) -> BySize[Toolkit]:
-    """A back end: `Upscaler(bundle, backend=simulate)`.
+    """Open the toolkit's simulator as a back end, as in `Upscaler(bundle, backend=simulate)`.
 
     An INT8 bundle that was built with a folder of frames needs that folder again as `calibration`.
     """
     _calibration_samples(bundle, calibration)  # a wrong folder is refused before the first frame
-    return BySize(bundle, partial(_simulator, calibration=calibration), Toolkit.concurrency)
+    return BySize(bundle, partial(_simulator, calibration=calibration), Toolkit.traits)
 
 
 def _simulator(bundle: Bundle, calibration: str | Path | None) -> Toolkit:
@@ -41,7 +42,7 @@ def recompile(toolkit: Toolkit, bundle: Bundle, calibration: str | Path | None =
 
 
 def calibration_entries(frames: Samples, samples: list[list[Tensor]]) -> dict[str, bytes]:
-    """What a bundle keeps of its calibration. Of a user's own frames, that is only a checksum."""
+    """Encode what a bundle keeps of its calibration: of a user's frames, only a checksum."""
     if samples and not frames.are_generated:
         return {_CHECKSUM_ENTRY: frames.checksum().encode()}
     entries = {}

@@ -19,6 +19,8 @@ GivenSize = Union[str, tuple[int, int]]
 
 @dataclass(frozen=True)
 class Source:
+    """A model as a static graph, before any pass."""
+
     name: str
     graph: Graph
     contract: Contract
@@ -42,6 +44,7 @@ def graph_sizes(given: GivenSize | Sequence[GivenSize] | None) -> list[Size]:
 
 
 def graph_size(given: GivenSize | None) -> Size | None:
+    """Parse a size, and refuse one that is too large for a graph."""
     if given is None:
         return None
     size = Size.parse(given if isinstance(given, str) else "{}x{}".format(*given))

@@ -19,6 +19,7 @@ from typing import Any
 from irsr.export.errors import CompilerError
 from irsr.export.layers import CompilerReport
 from irsr.runtime.arrays import Tensor
+from irsr.runtime.backends.protocol import Traits
 from irsr.runtime.progress import clock
 
 DEFAULT_TIMEOUT = 480.0
@@ -41,7 +42,7 @@ class Toolkit:
     The two jobs share a process because the simulator cannot load an `.rknn` file.
     """
 
-    concurrency, any_size = 1, False
+    traits = Traits("simulator", exact=False)
 
     def __init__(self, timeout: float = DEFAULT_TIMEOUT) -> None:
         if importlib.util.find_spec("rknn") is None:

@@ -23,6 +23,7 @@ class ComputedConv(nn.Module):
         return functional.conv2d(features, kernel, padding=kernel.shape[-1] // 2)
 
     def folded(self) -> nn.Conv2d:
+        """Return the same convolution as an ordinary layer."""
         kernel = self.kernel().detach()
         outputs, inputs, side, _ = kernel.shape
         convolution = nn.Conv2d(inputs, outputs, side, padding=side // 2, bias=False)
@@ -47,7 +48,7 @@ class CompactConv(ComputedConv):
         bottleneck: bool = True,
         gain: float = 1.0,
     ) -> None:
-        """The `bottleneck` is the wide branch, which takes most of the optimiser's time."""
+        """Make a block. The `bottleneck` is the wide branch, which is slow to train."""
         super().__init__()
         self.gain, self.bottleneck = gain, bottleneck
         wide = 2 * max(inputs, outputs)

@@ -23,6 +23,7 @@ _SMALL_FRAME = Size(64, 64)
 
 
 def census() -> Iterator[dict[str, Any]]:
+    """Yield the size, the arithmetic and the shipped weights of each model at each scale."""
     for model in MODELS.values():
         for scale in model.scales:
             network = model.create(scale)

@@ -28,7 +28,7 @@ class EirsrTOpt(Network):
     def __init__(
         self, scale: int, *, faithful: bool = False, gate: bool = True, attention: bool = True
     ) -> None:
-        """A `faithful` one keeps each block's mean, so it removes no noise and undoes no blur."""
+        """Make the network. A `faithful` one keeps block means, so it removes no noise or blur."""
         super().__init__()
         self.contract = Contract(
             scale=scale,

@@ -104,10 +104,12 @@ class DetailConv(CompactConv):
 
 
 class EirsrTOptV1(Network):
+    """Seven convolutions, with a gate that varies across the frame."""
+
     def __init__(
         self, scale: int, *, reach: float = 0.005, faithful: bool = True, attention: bool = True
     ) -> None:
-        """`reach` bounds how far the rest of the frame can move the gate at any one place.
+        """Make the network. `reach` bounds how far the rest of the frame can move the gate.
 
         Unless it is `faithful`, blocks need not average to their source, so it can remove noise.
         """

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from irsr.models.blocks import LEAK, CompactConv
 from irsr.models.network import Network
 from irsr.runtime.contract import Contract, Size, StageSpec
-from irsr.runtime.registration import CELL
-from irsr.runtime.stages.fused_samples import PACKING, FusedSamples
+from irsr.runtime.stages.fused_samples import PACKING
+from irsr.runtime.stages.registration import CELL
 
 _WIDTH, _DEPTH = 32, 6
 _TRUNK_GAIN = 4.0
@@ -29,8 +29,10 @@ def _activation() -> nn.PReLU:
 
 
 class PiunetOpt(Network):
+    """Eight convolutions that turn a burst's fused samples into detail and uncertainty."""
+
     def __init__(self, scale: int, *, stages: int = 2) -> None:
-        """`stages` is the version of the host stages, which decides the planes that arrive."""
+        """Make the network. `stages` is the version of the host stages that feed it."""
         super().__init__()
         self.contract = Contract(
             scale=scale,
@@ -41,7 +43,8 @@ class PiunetOpt(Network):
             any_frames=True,
             mirror=False,
         )
-        blocks = [CompactConv(FusedSamples(scale, stages).channels, _WIDTH, gain=_TRUNK_GAIN)]
+        channels = self.blank_inputs(Size(64, 64))[0].shape[1]
+        blocks = [CompactConv(channels, _WIDTH, gain=_TRUNK_GAIN)]
         blocks += [CompactConv(_WIDTH, _WIDTH) for _ in range(_DEPTH)]
         self.trunk = nn.Sequential(*(nn.Sequential(each, _activation()) for each in blocks))
         self.details = (PACKING * scale) ** 2

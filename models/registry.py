@@ -29,6 +29,8 @@ SHIPPED_NAMES = (DEFAULT_WEIGHTS, "enhance", "faithful")
 
 @dataclass(frozen=True)
 class Model:
+    """A network that can be trained and built by name."""
+
     name: str
     summary: str
     #: Takes the scale, and any settings by keyword.
@@ -49,12 +51,14 @@ class Model:
     earlier_designs: dict[int, Callable[..., Network]] = field(default_factory=dict)
 
     def checked_scale(self, scale: int | None) -> int:
+        """Return `scale`, or the default for None. One that the model lacks is refused."""
         if scale not in (None, *self.scales):
             offered = ", ".join(f"x{each}" for each in self.scales)
             raise IrsrError(f"{self.name} comes at {offered}, not x{scale}")
         return scale or self.scales[0]
 
     def create(self, scale: int | None = None, **settings: Any) -> Network:
+        """Make an untrained network. A setting that it does not have is refused."""
         constructor = self.constructor
         if settings.get("design") in self.earlier_designs:
             constructor = self.earlier_designs[settings.pop("design")]
@@ -67,6 +71,7 @@ class Model:
             raise IrsrError(f"{self.name} cannot be made with {settings}") from error
 
     def shipped_weights(self, scale: int) -> dict[str, Path]:
+        """Return the weights files that ship at `scale`, by the names that `--weights` takes."""
         endings = {name: f"-{name}" for name in SHIPPED_NAMES}
         endings[DEFAULT_WEIGHTS] = endings[self.default_weights] = ""
         files = {
@@ -90,14 +95,8 @@ def _eirsr(name: str, summary: str, shape: eirsr.Shape) -> Model:
 
 
 def _piunet(name: str, summary: str, variant: piunet.Variant, scales: tuple[int, ...]) -> Model:
-    recipe: dict[str, Any] = {
-        "steps": 200_000,
-        "batch": 24,
-        "patch": 32,
-        "learning_rate": 1e-4,
-        "generated": 0.0,
-    }
-    recipe.update(optimiser="adam", edges=0.0)
+    recipe: dict[str, Any] = {"steps": 200_000, "batch": 24, "patch": 32, "learning_rate": 1e-4}
+    recipe.update(optimiser="adam", generated=0.0, edges=0.0)
     limit = Size(128, 128), ("would compile to a gigabyte or more", "piunet-opt")
     return Model(name, summary, partial(piunet.Piunet, variant), scales, recipe, *limit)
 
@@ -131,6 +130,7 @@ MODELS = {
 
 
 def find_model(name: str) -> Model:
+    """Look up a model. An unknown name is refused with the list of known ones."""
     if name not in MODELS:
         raise IrsrError(f"there is no model named {name!r}: choose from {', '.join(MODELS)}")
     return MODELS[name]

@@ -11,11 +11,12 @@ import safetensors
 import safetensors.torch
 from torch import Tensor
 
+from irsr.models.migrations import MIGRATIONS
 from irsr.models.network import Network
 from irsr.models.piunet.original import load_original
 from irsr.models.registry import DEFAULT_WEIGHTS, MODELS, SHIPPED_NAMES, find_model
 from irsr.runtime.errors import IrsrError
-from irsr.runtime.files import write_atomically
+from irsr.runtime.io.files import write_atomically
 
 FORMAT_VERSION = 3
 #: A checkpoint is a weights file that also holds tensors under this prefix.
@@ -26,6 +27,8 @@ CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
 
 @dataclass(frozen=True)
 class Weights:
+    """A trained network's tensors, and what is needed to make that network again."""
+
     model: str
     scale: int
     tensors: dict[str, Tensor]
@@ -36,7 +39,7 @@ class Weights:
 
     @classmethod
     def load(cls, path: Path, expected: str | None = None) -> Weights:
-        """`expected` is the model that the file must be for."""
+        """Read a weights file or a checkpoint. `expected` is the model that it must be for."""
         loaded = cls._read(path)
         if expected not in (None, loaded.model):
             raise IrsrError(f"{path} holds {loaded.model} x{loaded.scale}, not {expected}")
@@ -53,7 +56,7 @@ class Weights:
                 tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
             if (version := header.pop("format_version")) > FORMAT_VERSION:
                 raise IrsrError(f"{path} has format version {version}: upgrade irsr to use it")
-            for migrate in _MIGRATIONS[version - 1 :]:
+            for migrate in MIGRATIONS[version - 1 :]:
                 migrate(header)
             return cls(tensors=tensors, **header)
         except FileNotFoundError:
@@ -62,18 +65,13 @@ class Weights:
             raise IrsrError(f"{path} is not a whole weights file from `irsr train`") from error
 
     def save(self, path: Path) -> None:
-        header = {
-            "format_version": FORMAT_VERSION,
-            "model": self.model,
-            "scale": self.scale,
-            "training": self.training,
-            "settings": self.settings,
-        }
+        header = {"format_version": FORMAT_VERSION, **vars(self)}
+        del header["tensors"]
         tensors = {name: value.detach().cpu().contiguous() for name, value in self.tensors.items()}
         write_atomically(path, safetensors.torch.save(tensors, {"irsr": json.dumps(header)}))
 
     def network(self, **changes: Any) -> Network:
-        """`changes` are to settings that no tensor depends on, such as the number of frames."""
+        """Make the trained network. `changes` are to settings that no tensor depends on."""
         network = find_model(self.model).create(self.scale, **{**self.settings, **changes})
         own = {k: v for k, v in self.tensors.items() if not k.startswith(TRAINING_PREFIX)}
         try:
@@ -83,31 +81,10 @@ class Weights:
         return network.eval()
 
 
-def _from_version_1(header: dict[str, Any]) -> None:
-    """Spell out the choices that version 1 did not offer."""
-    if header["model"] == "piunet-opt":
-        header["settings"]["stages"] = 1
-    if "recipe" in header["training"]:
-        header["training"]["recipe"].update(optimiser="adam", edges=0.0)
-
-
-def _from_version_2(header: dict[str, Any]) -> None:
-    """Until version 3 all training was on pooled frames, and eirsr-t-opt had its first design."""
-    if header["model"] == "eirsr-t-opt":
-        header["settings"]["design"] = 1
-    run = header["training"]
-    while run and "recipe" in run:  # and the runs that it was fine-tuned from
-        run["recipe"].update(degradation="pool", weight_decay=0.0)
-        run = run.get("start")
-
-
-_MIGRATIONS = [_from_version_1, _from_version_2]
-
-
 def find_weights(
     name: str, scale: int | None, weights: Path | str | None, *, any_scale: bool = False
 ) -> Path:
-    """`weights` is a file, a run's folder, or the name of shipped ones.
+    """Find the file that `weights` stands for: itself, a run's folder, or a shipped name.
 
     With `any_scale`, shipped weights of another scale will do, as they do for a fine-tune.
     """
@@ -119,17 +96,16 @@ def find_weights(
         if path := model.shipped_weights(each).get(wanted):
             return path
     kind = f"x{scale}" if wanted == DEFAULT_WEIGHTS else f"x{scale} {wanted}"
-    from_scratch = "leave out --weights to train from scratch"
-    remedy = (
-        from_scratch if any_scale else "make some with `irsr train`, and give them as --weights"
-    )
+    remedy = "make some with `irsr train`, and give them as --weights"
+    if any_scale:
+        remedy = "leave out --weights to train from scratch"
     raise IrsrError(f"no {kind} weights ship for {name}: {remedy}")
 
 
 def load_network(
     name: str, scale: int | None = None, weights: Path | str | None = None, **changes: Any
 ) -> Network:
-    """A trained model. A weights file also gives the scale."""
+    """Load a trained model. A weights file also gives the scale."""
     path = find_weights(name, scale, weights)
     loaded = Weights.load(path, expected=name)
     if scale not in (None, loaded.scale):
@@ -138,7 +114,7 @@ def load_network(
 
 
 def named_network(source: Path, scale: int | None = None) -> Network:
-    """From a weights file, a run's folder, or the name of a model that ships with weights."""
+    """Load a network from a weights file, a run's folder, or a shipped model's name."""
     if str(source) in MODELS and not _weights_in(source).is_file():
         return load_network(str(source), scale)
     path = _weights_in(source)

@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 #: Rows x columns in the camera's own type and units.
 Frame = NDArray[Any]
+#: Frames x rows x columns, with the reference first. A single frame is a burst of one.
+Burst = NDArray[Any]
 #: Batch x channels x rows x columns: what a graph takes and returns.
 Tensor = NDArray[Any]
 #: The types that float32 holds exactly, and that OpenCV rounds and saturates in one pass.
@@ -57,7 +59,7 @@ def unpacked_lines(tensor: Output, block: int) -> Iterator[Frame]:
 
 
 def unpack(tensor: Tensor, block: int) -> Frame:
-    """The inverse of `pack`."""
+    """Turn channels back into `block` x `block` groups of pixels: the inverse of `pack`."""
     rows, columns = tensor.shape[2:]
     plane = np.empty((rows, block, columns, block), tensor.dtype)
     # OpenCV interleaves with SIMD, several times faster than a transposed copy in numpy.
@@ -67,7 +69,7 @@ def unpack(tensor: Tensor, block: int) -> Frame:
 
 
 def joined(parts: Sequence[Output], axis: int) -> Output:
-    """As `np.concatenate`, which would copy even a single part."""
+    """Concatenate tensors. Unlike `np.concatenate`, it does not copy a single part."""
     return parts[0] if len(parts) == 1 else np.concatenate(parts, axis)
 
 
@@ -77,23 +79,44 @@ def resize(plane: Frame, factor: float, interpolation: int = cv2.INTER_LINEAR) -
 
 
 def average_pool(plane: Frame, block: int) -> Frame:
-    """The mean of each block. Both sides must be multiples of `block`."""
+    """Return the mean of each block. Both sides must be multiples of `block`."""
     return resize(plane, 1 / block, cv2.INTER_AREA)
 
 
 def exact_float(frame: Frame) -> np.dtype[Any]:
-    """The narrowest of float32 and float64 that holds `frame`'s values."""
+    """Return the narrowest of float32 and float64 that holds `frame`'s values."""
     return np.promote_types(frame.dtype, np.float32)
 
 
+def opencv_values(frame: Frame) -> Frame:
+    """Return the frame, as float64 unless its type is one of `OPENCV_DEPTHS`."""
+    return frame if frame.dtype.type in OPENCV_DEPTHS else frame.astype(np.float64)
+
+
 def less_level(frame: Frame, level: float) -> Frame:
-    """As float32, whose precision then goes to the contrast rather than to the level."""
+    """Subtract `level` and return float32, whose precision then goes to the contrast."""
     return np.subtract(frame, level, dtype=exact_float(frame)).astype(np.float32, copy=False)
 
 
 def cast_like(values: Frame, frame: Frame) -> Frame:
-    """`values` in `frame`'s type: rounded and held within its limits if that is an integer."""
+    """Convert `values` to `frame`'s type, rounded and clipped if that is an integer."""
     if frame.dtype.kind != "f":
         limits = np.iinfo(frame.dtype)
         values = np.clip(np.rint(values), limits.min, limits.max)
     return values.astype(frame.dtype, copy=False)
+
+
+def store_sum(first: Frame, second: Frame | float, result: Frame) -> None:
+    """Put `first + second` in `result`, as `cast_like` would."""
+    if (depth := OPENCV_DEPTHS.get(result.dtype.type)) is None:
+        result[...] = cast_like(np.add(first, second, dtype=np.float64), result)
+    else:
+        cv2.add(first, second, result, dtype=depth)  # type: ignore[arg-type]
+
+
+def keep_freed_memory() -> None:
+    """Make glibc keep this process's freed arrays, which spares page faults on every frame.
+
+    It keeps up to twice the largest block that it has seen freed, for blocks under 32 MiB.
+    """
+    np.empty(30 << 20, np.uint8)

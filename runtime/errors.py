@@ -2,7 +2,7 @@
 
 
 class IrsrError(Exception):
-    """The command line prints these as one message, with no traceback."""
+    """A failure that the user can act on. The command prints it with no traceback."""
 
 
 class FrameError(IrsrError):

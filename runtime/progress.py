@@ -16,7 +16,7 @@ PATIENCE = 2  # seconds before work counts as long
 
 
 class Bar(tqdm):  # type: ignore[type-arg]
-    """On a terminal only, and gone afterwards, unless it is told otherwise."""
+    """A progress bar that by default shows only on a terminal, and is gone afterwards."""
 
     _lock = threading.RLock()
 
@@ -30,6 +30,7 @@ class Bar(tqdm):  # type: ignore[type-arg]
 
 
 def progress(items: Iterable[Item], unit: str, total: int | None = None) -> Iterator[Item]:
+    """Yield the items, and show a bar once they have taken a while."""
     rest = iter(items)
     yield from islice(rest, 1)  # a lone item needs no bar, which would take a line from others
     yield from Bar(rest, total=total, unit=unit, initial=1, delay=PATIENCE)
@@ -37,7 +38,7 @@ def progress(items: Iterable[Item], unit: str, total: int | None = None) -> Iter
 
 @contextmanager
 def clock(label: str) -> Iterator[None]:
-    """For work that does not say how far it has got."""
+    """Show the time that has passed, for work that cannot say how far it has got."""
     done = threading.Event()
 
     def tick() -> None:

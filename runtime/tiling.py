@@ -52,6 +52,7 @@ class Tiling:
         return _extended(frame, self._size, self._prepared, "symmetric")
 
     def cut(self, tensors: list[Tensor], index: int) -> list[Tensor]:
+        """Cut one tile out of each of the prepared tensors."""
         rows, columns = self._tiles[index]
         window = (
             (rows.start, rows.start + self._tile.height),
@@ -63,7 +64,7 @@ class Tiling:
         return [np.ascontiguousarray(_extended(part, filled, tile, "constant")) for part in parts]
 
     def strips(self, results: Iterable[Sequence[Output]]) -> Iterator[list[Output]]:
-        """What the graph returned for each tile, in order, joined a row of tiles at a time."""
+        """Join the graph's results, which come in the tiles' order, a row of tiles at a time."""
         tiles = zip(self._tiles, results)
         for rows, row in groupby(tiles, key=lambda each: each[0][0]):
             kept = [
@@ -79,15 +80,16 @@ class Tiling:
 
 def cheapest_graph(graphs: Sequence[Manifest], size: Size) -> Manifest:
     """Return the graph whose tiles cover a frame of `size` in the least estimated NPU time."""
-    return min(graphs, key=lambda graph: tile_count(graph, size) * graph.estimate["npu_ms"])
+    return min(graphs, key=lambda graph: tile_count(graph, size) * graph.estimate.npu_ms)
 
 
 def tile_count(graph: Manifest, size: Size) -> int:
+    """Count the runs of `graph` that a frame of `size` takes."""
     return len(Tiling(size, graph.padded_size, graph.contract))
 
 
 def fitted_tile(size: Size, built: Size, contract: Contract) -> Size:
-    """For a graph of any size: the tile that gives what `built` would, with the least work."""
+    """Choose the cheapest tile that gives what `built` would, for a graph of any size."""
     grid, overlap = contract.grid, round_up(contract.overlap, contract.grid)
     lengths = [round_up(length, grid) for length in size]
 

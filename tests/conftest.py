@@ -99,6 +99,9 @@ def random_weights(name, path, **settings):
         parameter.data += spread * torch.randn_like(parameter)
         if name == "eirsr-t" and parameter.ndim == 4:  # or the signal fades within its blocks
             parameter.data *= 2.6
+    for key, parameter in network.named_parameters():
+        if network.contract.is_burst and key.endswith("in_proj_weight"):
+            parameter.data[: 2 * parameter.shape[1]] *= 5  # or any query attends evenly
     Weights(name, network.contract.scale, network.state_dict(), {}, settings).save(path)
     return path
 

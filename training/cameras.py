@@ -19,6 +19,8 @@ _POINT_EMPHASIS = 5  # they are so few pixels that erasing them would cost almos
 
 
 class Shot(NamedTuple):
+    """A training pair: what a camera delivered, and the scene that it saw."""
+
     frame: Frame
     truth: Frame
     #: How much more than usual an error counts at each pixel of the truth, if anywhere it does.
@@ -26,7 +28,7 @@ class Shot(NamedTuple):
 
 
 def photographed(truth: Frame, scale: int, recipe: Recipe, rng: np.random.Generator) -> Shot:
-    """What a random camera with pixels `scale` times as large sees, and the truth that it saw.
+    """Shoot `truth` with a random camera whose pixels are `scale` times as large.
 
     The truth may gain small targets and thin lines, which must not be taken for noise.
     """

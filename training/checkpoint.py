@@ -15,13 +15,14 @@ from irsr.training.recipe import Recipe
 
 
 def snapshot(run: Weights, network: Network, steps_done: int) -> Weights:
-    """`run` describes the run, and holds no tensors."""
+    """Add the network's tensors and the steps done to `run`, which only describes the run."""
     return replace(
         run, tensors=network.state_dict(), training={**run.training, "steps_done": steps_done}
     )
 
 
 def save_checkpoint(path: Path, weights: Weights, network: Network, optimiser: Optimizer) -> None:
+    """Save the weights together with the optimiser's state."""
     moments = {
         f"{TRAINING_PREFIX}{name}/{key}": value
         for name, parameter in network.named_parameters()
@@ -31,9 +32,15 @@ def save_checkpoint(path: Path, weights: Weights, network: Network, optimiser: O
 
 
 def run_in(folder: Path, model: str) -> Weights | None:
-    """The run of `model` that `folder` holds, whose choices stand for any that are left out."""
-    saved = Weights.load(folder / CHECKPOINT) if (folder / CHECKPOINT).exists() else None
-    return saved if saved and saved.model == model else None
+    """Read the run of `model` that `folder` holds, if it holds one."""
+    path = folder / CHECKPOINT
+    if not path.exists() or (saved := Weights.load(path)).model != model:
+        return None
+    try:
+        Recipe(**saved.training["recipe"])
+    except (KeyError, TypeError) as error:
+        raise IrsrError(f"{path} holds no recipe that this release knows ({error})") from None
+    return saved
 
 
 def resume(path: Path, run: Weights, network: Network, optimiser: Optimizer) -> int:

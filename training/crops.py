@@ -24,10 +24,12 @@ _ATTEMPTS, _FULL_SIZE_ATTEMPTS = 1000, 5  # missing data may leave room only for
 
 
 class Crops:
+    """A source of random crops, from a folder's frames and from generated scenes."""
+
     def __init__(
         self, folder: Path, recipe: Recipe, side: int, scale: int, least: int | None = None
     ) -> None:
-        """Crops are `side` pixels square, or as few as `least` where a frame allows no more."""
+        """Read the frames. Crops are `side` pixels square, or `least` if a frame is small."""
         self._recipe, self._side, self._scale, self._least = recipe, side, scale, least or side
         sources = find_sources(folder)
         if unknown := set(recipe.shares) - set(sources):
@@ -40,9 +42,11 @@ class Crops:
         self._scene = functools.cache(self._generate)
 
     def summary(self) -> dict[str, dict[str, int]]:
+        """Return `summarise` of each source's frames."""
         return {name: summarise(frames) for name, frames in self._frames.items()}
 
     def draw(self, rng: np.random.Generator) -> Frame:
+        """Draw a crop that has contrast and no missing data."""
         for attempt in range(_ATTEMPTS):
             side = self._side if attempt < _FULL_SIZE_ATTEMPTS else self._least
             truth = _turned(self._any_crop(side, rng), rng)
@@ -92,7 +96,7 @@ class Crops:
 
 
 def summarise(frames: Sequence[Frame]) -> dict[str, int]:
-    """Enough to tell whether a run is being resumed on the same frames."""
+    """Count and checksum frames, to tell whether a run is being resumed on the same ones."""
     checksum = functools.reduce(lambda crc, frame: zlib.crc32(frame.tobytes(), crc), frames, 0)
     return {"frames": len(frames), "crc32": checksum}
 

@@ -19,14 +19,13 @@ from irsr.models.network import Network
 from irsr.models.registry import SHIPPED_NAMES, find_model
 from irsr.models.weights import CHECKPOINT, WEIGHTS, Weights, find_weights
 from irsr.runtime.errors import IrsrError
-from irsr.runtime.ownership import check_outputs
+from irsr.runtime.io.ownership import check_outputs
 from irsr.runtime.progress import Bar
 from irsr.training.checkpoint import resume, run_in, save_checkpoint, snapshot
-from irsr.training.loss import loss_for
 from irsr.training.patches import Patches
+from irsr.training.processes import ProcessGroup, join_processes
 from irsr.training.recipe import Recipe
 from irsr.training.soap import Soap
-from irsr.training.team import Team, join_team
 
 _OPTIMISERS: dict[str, Callable[..., Optimizer]] = {
     "adam": partial(Adam, betas=(0.9, 0.99), foreach=True),
@@ -53,32 +52,34 @@ def train(
     `start` names weights to fine-tune. They, or the run in `folder`, give what is left out.
     """
     checkpoint, weights = folder / CHECKPOINT, folder / WEIGHTS
-    with join_team(device) as team:
-        stopped = run_in(folder, model) if team.leads else None
-        recipe, scale, settings, stopped = team.from_leader((recipe, scale, settings, stopped))
+    with join_processes(device) as group:
+        stopped = run_in(folder, model) if group.leads else None
+        recipe, scale, settings, stopped = group.from_leader((recipe, scale, settings, stopped))
         torch.manual_seed(recipe.seed)
         network, run = _beginning(model, scale, settings or {}, start, stopped, folder)
         degradation = chosen_degradation(network.contract, recipe.degradation)
         recipe = replace(recipe, degradation=degradation)
-        network.to(team.device).train()
+        network.to(group.device).train()
         optimiser = _OPTIMISERS[recipe.optimiser](network.parameters())
-        patches = Patches(data, network.contract, recipe, team.rank, team.size)
+        patches = Patches(data, network.contract, recipe, group.rank, group.size)
         run.training.update(recipe=asdict(recipe), data=patches.summary())
 
-        done = team.from_leader(_open_folder(folder, run, network, optimiser) if team.leads else 0)
+        done = group.from_leader(
+            _open_folder(folder, run, network, optimiser) if group.leads else 0
+        )
         saved_at = time.monotonic()
         steps = range(done, recipe.steps)
-        shown = {"mininterval": 1, "leave": True, "disable": not team.leads}  # in a log too
+        shown = {"mininterval": 1, "leave": True, "disable": not group.leads}  # in a log too
         with Bar(steps, "training", recipe.steps, initial=done, **shown) as progress:
             for step in progress:
-                loss = _step(network, optimiser, patches, recipe, team, step)
+                loss = _step(network, optimiser, patches, recipe, group, step)
                 progress.set_postfix(loss=f"{loss:.3f}", refresh=False)
                 due = time.monotonic() - saved_at >= checkpoint_seconds or step + 1 == recipe.steps
-                if due and team.leads:
+                if due and group.leads:
                     state = snapshot(run, network, step + 1)
                     save_checkpoint(checkpoint, state, network, optimiser)
                     saved_at = time.monotonic()
-        if team.leads:
+        if group.leads:
             snapshot(run, network, recipe.steps).save(weights)
     return weights
 
@@ -132,23 +133,27 @@ def _open_folder(folder: Path, run: Weights, network: Network, optimiser: Optimi
 
 
 def _step(
-    network: Network, optimiser: Optimizer, patches: Patches, recipe: Recipe, team: Team, step: int
+    network: Network,
+    optimiser: Optimizer,
+    patches: Patches,
+    recipe: Recipe,
+    group: ProcessGroup,
+    step: int,
 ) -> float:
-    team.follow_leader(network)
+    group.follow_leader(network)
     batch = {
-        name: torch.from_numpy(array).to(team.device, memory_format=torch.channels_last)
+        name: torch.from_numpy(array).to(group.device, memory_format=torch.channels_last)
         for name, array in patches.batch(step).items()
     }
-    with torch.autocast(team.device.type, torch.bfloat16, enabled=recipe.bfloat16):
+    with torch.autocast(group.device.type, torch.bfloat16, enabled=recipe.bfloat16):
         outputs = network.outputs(batch["input"])
-    loss_of = loss_for(network.contract, recipe)
-    loss = loss_of([each.float() for each in outputs], batch, step / recipe.steps)
+    loss = patches.objective.total([each.float() for each in outputs], batch, step / recipe.steps)
     optimiser.zero_grad()
     loss.backward()
-    team.average_gradients(network)
+    group.average_gradients(network)
     if not torch.nn.utils.clip_grad_norm_(network.parameters(), _LARGEST_GRADIENT).isfinite():
         raise IrsrError(f"training diverged at step {step}: try a lower --learning-rate")
-    if team.leads:
+    if group.leads:
         rate = recipe.learning_rate * schedule(step, recipe.steps)
         optimiser.param_groups[0]["lr"] = rate
         for parameter in network.parameters():
@@ -158,6 +163,6 @@ def _step(
 
 
 def schedule(step: int, steps: int) -> float:
-    """The learning rate as a fraction of its peak."""
+    """Return the learning rate as a fraction of its peak."""
     warm_up = min(1.0, (step + 1) / min(_WARM_UP_STEPS, steps / 10))
     return warm_up * (1 + math.cos(math.pi * step / steps)) / 2

@@ -12,14 +12,14 @@ from irsr.evaluation.clean_up import guided_filter, sharpened
 from irsr.evaluation.degradation import CAMERA, with_sensor_noise
 from irsr.evaluation.proba_v import find_scenes, read_scene
 from irsr.evaluation.scenes import log_uniform
-from irsr.runtime.arrays import Frame, Tensor, average_pool
+from irsr.runtime.arrays import Tensor, average_pool
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.progress import progress
-from irsr.runtime.stages import host_stages
-from irsr.runtime.stages.protocol import Example
 from irsr.training.cameras import photographed
 from irsr.training.crops import Crops, summarise
+from irsr.training.objectives import objective_for
+from irsr.training.objectives.objective import Example
 from irsr.training.recipe import Recipe
 from irsr.training.synthetic_bursts import troubled_burst
 
@@ -30,10 +30,12 @@ _NOISE_RANGE, _FLATTENED = (0.004, 0.12), 0.01
 
 
 class Patches:
+    """A source of training batches for one model."""
+
     def __init__(
         self, folder: Path, contract: Contract, recipe: Recipe, rank: int = 0, processes: int = 1
     ) -> None:
-        """Each of several `processes` draws an equal share of every batch."""
+        """Read the data. Each of several `processes` draws an equal share of every batch."""
         if recipe.batch % processes:
             raise IrsrError(f"--batch must be a multiple of the {processes} processes")
         if contract.is_burst and (recipe.noisy or recipe.control):
@@ -43,7 +45,11 @@ class Patches:
         self._share, self._stream = recipe.batch // processes, [3, rank] if rank else []
         if recipe.patch % contract.grid:
             raise IrsrError(f"this model needs a patch size that is a multiple of {contract.grid}")
-        self._recipe, self._contract, self._stages = recipe, contract, host_stages(contract)
+        self._recipe, self._contract, self.objective = (
+            recipe,
+            contract,
+            objective_for(contract, recipe),
+        )
         # A burst costs as much to prepare as a step, and a patch is too small to show its camera's
         # noise and stripes. So patches are cut from larger views, each of which is used again.
         self._from_views = contract.is_burst or recipe.degradation == CAMERA
@@ -62,16 +68,16 @@ class Patches:
             raise IrsrError("the scenes are smaller than a patch: choose a smaller --patch")
 
     def summary(self) -> dict[str, dict[str, int]]:
+        """Describe the data, to tell whether a run is being resumed on the same."""
         if self._scenes:
             return {"scenes": summarise([burst for burst, _ in self._scenes])}
         return self._crops.summary()
 
-    def batch(self, step: int) -> dict[str, Tensor]:
-        """The fields of an `Example` that it has, each for a whole batch."""
+    def batch(self, step: int) -> Example:
+        """Make a step's examples, joined along the batch axis."""
         rng = np.random.default_rng([self._recipe.seed, step, *self._stream])
         examples = [self._patch(step, rng) for _ in range(self._share)]
-        fields = zip(Example._fields, zip(*examples))
-        return {name: np.concatenate(field) for name, field in fields if field[0] is not None}
+        return {name: np.concatenate([each[name] for each in examples]) for name in examples[0]}
 
     def _patch(self, step: int, rng: np.random.Generator) -> Example:
         if not self._from_views:
@@ -86,12 +92,18 @@ class Patches:
             y, x, side = (each * tensor.shape[-1] // columns for each in (top, left, patch))
             return tensor[..., y : y + side, x : x + side]
 
-        return Example(*(None if each is None else window(each) for each in example))  # type: ignore[arg-type]
+        return {name: window(tensor) for name, tensor in example.items()}
 
     def _new_view(self, number: int) -> tuple[tuple[int, ...], Example]:
         """The view's rows and columns, and its example."""
         rng = np.random.default_rng([self._recipe.seed, number, 2])
-        return self._burst(rng) if self._contract.is_burst else self._single_frame(rng)
+        if not self._contract.is_burst:
+            return self._single_frame(rng)
+        if self._scenes:
+            burst, truth = self._scenes[rng.integers(len(self._scenes))]
+        else:
+            burst = troubled_burst(truth := self._crops.draw(rng), self._contract, rng)
+        return burst.shape[1:], self.objective.example(burst, truth, rng)
 
     def _single_frame(self, rng: np.random.Generator) -> tuple[tuple[int, ...], Example]:
         recipe, scale, truth = self._recipe, self._contract.scale, self._crops.draw(rng)
@@ -102,20 +114,11 @@ class Patches:
         if recipe.noisy and rng.random() < recipe.noisy:
             noise = span(truth) * log_uniform(rng, *_NOISE_RANGE)
             frame = with_sensor_noise(frame, noise, noise * rng.uniform(0, 1.3), rng)
-        example = self._stages.example(frame, truth, rng)
+        example = self.objective.example(frame[None], truth, rng)
         if emphasis is not None:
-            pooled = average_pool(emphasis, len(truth) // example.weight.shape[2])
-            example = example._replace(weight=example.weight * pooled)
+            weight = example["weight"]
+            example["weight"] = weight * average_pool(emphasis, len(truth) // weight.shape[2])
         if recipe.control:
             cleaned = sharpened(guided_filter(truth, _FLATTENED * span(truth)), recipe.sharpen)
-            example = example._replace(cleaned=self._stages.example(frame, cleaned, rng).target)
+            example["cleaned"] = self.objective.example(frame[None], cleaned, rng)["target"]
         return frame.shape, example
-
-    def _burst(self, rng: np.random.Generator) -> tuple[tuple[int, ...], Example]:
-        burst: Frame
-        if self._scenes:
-            burst, truth = self._scenes[rng.integers(len(self._scenes))]
-        else:
-            truth = self._crops.draw(rng)
-            burst = troubled_burst(truth, self._contract, rng)
-        return burst.shape[1:], self._stages.example(burst, truth, rng)

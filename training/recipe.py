@@ -11,6 +11,8 @@ from irsr.runtime.errors import IrsrError
 
 @dataclass(frozen=True)
 class Recipe:
+    """The settings of a training run."""
+
     steps: int = 20_000
     batch: int = 16
     #: The side of a training patch, in input pixels.
@@ -47,6 +49,7 @@ class Recipe:
 
     @classmethod
     def for_model(cls, model: str, fine_tuning: bool = False, **changes: Any) -> Recipe:
+        """Return a model's usual recipe, with `changes`."""
         usual = cls(**find_model(model).recipe)
         if fine_tuning:  # at the full rate it would forget what it knows
             usual = replace(usual, learning_rate=usual.learning_rate / 4)

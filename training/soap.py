@@ -19,7 +19,7 @@ _LONGEST_SIDE = 640  # a longer one costs more to rotate than it gains, and is l
 
 
 class Soap(Optimizer):
-    """Its state is a flat set of tensors for each parameter, as Adam's is."""
+    """The SOAP optimiser. Its state is a flat set of tensors for each parameter, as Adam's is."""
 
     def __init__(self, parameters: Iterable[Tensor]) -> None:
         super().__init__(parameters, {"lr": 0.0})

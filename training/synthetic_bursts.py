@@ -12,6 +12,8 @@ from irsr.runtime.contract import Contract
 
 
 def troubled_burst(truth: Frame, contract: Contract, rng: np.random.Generator) -> Frame:
+    """Make a burst of `truth`, with some of the troubles that the model should cope with."""
+
     def sometimes(chance: float) -> bool:
         return bool(rng.random() < chance)
 
@@ -29,13 +31,9 @@ def troubled_burst(truth: Frame, contract: Contract, rng: np.random.Generator) -
         _add_parallax(views, rng)
     if sometimes(0.15):
         _move_an_object(views, rng)
-    if count > 1 and sometimes(0.1):
-        views[rng.integers(1, count)] = np.rot90(truth, 2) * rng.integers(
-            2
-        )  # unrelated, or a shutter
-    burst = np.stack(
-        [average_pool(np.ascontiguousarray(v, np.float32), contract.scale) for v in views]
-    )
+    if count > 1 and sometimes(0.1):  # unrelated, or a shutter
+        views[rng.integers(1, count)] = np.rot90(truth, 2) * rng.integers(2)
+    burst = np.stack([average_pool(view.astype(np.float32), contract.scale) for view in views])
 
     # A patch has less range than its frame, so this reaches well past the usual 1% of a frame's.
     noise = span(truth) * np.exp(rng.uniform(np.log(0.003), np.log(0.06))) * (not sometimes(0.12))

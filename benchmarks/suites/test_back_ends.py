@@ -2,7 +2,7 @@ import itertools
 
 import pytest
 
-from irsr.board.profiler import frame_rate, raw_frame
+from irsr.board.profiler import frame_rate, raw_burst
 from irsr.board.sensors import Memory
 from irsr.export import simulate
 from irsr.runtime import Upscaler
@@ -14,7 +14,7 @@ from tests.standin.sysfs import SENSORS, write_tree
 @pytest.mark.parametrize("backend", ["onnx", "simulator"])
 def test_one_640x512_frame(benchmark, shipped, backend):
     with Upscaler(shipped, simulate if backend == "simulator" else backend) as upscaler:
-        benchmark.pedantic(upscaler, [raw_frame(shipped)], rounds=8, warmup_rounds=1)
+        benchmark.pedantic(upscaler, [raw_burst(shipped)], rounds=8, warmup_rounds=1)
 
 
 def test_three_cores_of_a_stand_in_that_takes_18_ms(benchmark, npu, shipped):
@@ -33,7 +33,7 @@ def test_10000_frames_streamed_through_the_stand_in(benchmark, npu, shipped, sys
 
     def resident_mb():
         with Upscaler(shipped, "npu") as upscaler:
-            source = Source("", itertools.repeat(raw_frame(shipped), 10_000))
+            source = Source("", itertools.repeat(raw_burst(shipped)[0], 10_000))
             results = (each.encoded("gray") for each in stream(upscaler, source))
             return [Memory().read()["rss_mb"] for i, _ in enumerate(results) if i % 100 == 0]
 

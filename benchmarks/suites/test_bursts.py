@@ -5,13 +5,14 @@ import numpy as np
 
 from irsr.export import build
 from irsr.runtime import Upscaler
+from irsr.runtime.backends.protocol import Traits
 from tests.frames import burst
 
 
 class Instant:
     """Returns the graph's first answer every time, which leaves only the host's work."""
 
-    concurrency, any_size = 1, False
+    traits = Traits("test")
 
     def __init__(self, bundle):
         self.backend, self.outputs = Upscaler(bundle, "onnx").backend, None

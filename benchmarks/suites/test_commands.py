@@ -11,7 +11,7 @@ import pytest
 
 from irsr.export import build
 from irsr.runtime import DEFAULT_BUNDLE
-from irsr.runtime.images import write_frames
+from irsr.runtime.io.images import write_frames
 from tests.frames import burst, scene
 
 # It reports its own peak memory, since a child's resource usage counts its parent's too.

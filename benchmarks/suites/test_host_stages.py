@@ -25,14 +25,14 @@ def native(tensor, precision):
 def test_all_host_work_around_a_640x512_run(benchmark, one_thread, shipped, precision):
     frame = scene(640, 512)
     stages = host_stages(shipped.manifest.contract)
-    (given,) = stages.prepare(frame).inputs
+    (given,) = stages.prepare(frame[None]).inputs
     (returned,) = open_backend(shipped, "onnx").run([given])
     into, out_of = native(given, precision), native(returned, precision)
     result = out_of.encode(returned)
 
     @benchmark
     def around_the_run():
-        prepared = stages.prepare(frame)
+        prepared = stages.prepare(frame[None])
         into.encode(prepared.inputs[0])
         stages.finish([[out_of.decode(result)]], prepared)
 

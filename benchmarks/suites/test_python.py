@@ -12,7 +12,7 @@ from irsr.evaluation.scoring import evaluate
 from irsr.export import audit, build, verify
 from irsr.runtime import DEFAULT_BUNDLE, Upscaler
 from irsr.runtime.contract import Size
-from irsr.runtime.images import write_frames
+from irsr.runtime.io.images import write_frames
 from irsr.runtime.streaming.session import stream
 from irsr.runtime.streaming.sources import Source
 from irsr.training.loop import train

@@ -1,17 +1,17 @@
-"""The audit: where each layer runs and what it costs, then what is wrong and how to mend it."""
+"""The audit: where each layer runs and what it costs, then what is wrong and how to fix it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import get_args
 
 import numpy as np
 import onnx
+from msgspec.structs import replace
 
 from irsr.export.auditing import compiler_rules, graph_rules
-from irsr.export.auditing.finding import Finding, Level, Subject
-from irsr.export.estimate import Estimate, estimate, layer_cycles, layer_mb, layer_ms
+from irsr.export.auditing.finding import Subject
+from irsr.export.estimate import estimate, layer_cycles, layer_mb, layer_ms
 from irsr.export.graph import Graph
 from irsr.export.onnx_file import at_size, is_channels_last, open_graph, picture_size
 from irsr.export.passes.simplify import simplify
@@ -22,7 +22,9 @@ from irsr.export.source import DEFAULT_SIZE, GivenSize, graph_size, graph_sizes
 from irsr.export.toolkit import DEFAULT_TIMEOUT, Toolkit
 from irsr.runtime.arrays import Tensor
 from irsr.runtime.bundle import ONNX_ENTRY, Bundle
+from irsr.runtime.bundle.manifest import Estimate, Finding, LayerCost, Level
 from irsr.runtime.contract import Contract, StageSpec
+from irsr.runtime.records import Record
 
 RULES = (
     compiler_rules.cpu_layers,
@@ -39,25 +41,12 @@ RULES = (
 )
 
 
-@dataclass(frozen=True)
-class Row:
-    layer: str
-    op: str
-    precision: str
-    placement: str
-    output: str
-    cycles: int
-    traffic_mb: float
-    estimated_ms: float
-
-
-@dataclass(frozen=True)
-class Audit:
-    layers: list[Row]
+class Audit(Record):
+    layers: list[LayerCost]
     estimate: Estimate
     findings: list[Finding]
     #: For a bundle of several sizes. The fields above are then for its main size.
-    other_sizes: dict[str, Audit] = field(default_factory=dict)
+    other_sizes: dict[str, Audit] = {}
 
     @property
     def errors(self) -> list[Finding]:
@@ -68,7 +57,7 @@ class Audit:
 
 def examine(subject: Subject) -> Audit:
     rows = [
-        Row(
+        LayerCost(
             layer.name,
             layer.op,
             layer.precision,

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from irsr.export.auditing.finding import Finding, Subject
+from irsr.export.auditing.finding import Subject
 from irsr.export.estimate import convolution_lanes, layer_ms
 from irsr.export.layers import Layer
+from irsr.runtime.bundle.manifest import Finding
 
 _CPU_REMEDIES = {
     "Resize": "enlarge by a whole factor of 2 to 8, nearest or linear, without align_corners",

@@ -1,33 +1,13 @@
-"""What an audit rule looks at, and what it reports."""
+"""What an audit rule looks at."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
 
 from irsr.export.estimate import layer_ms
 from irsr.export.graph import Graph, Node, label
 from irsr.export.layers import CompilerReport
 from irsr.runtime.arrays import Tensor
-
-#: An error stops a build: the graph would be wrong, or off the NPU. A note needs no action.
-Level = Literal["error", "warning", "note"]
-
-
-@dataclass(frozen=True)
-class Finding:
-    level: Level
-    rule: str
-    layer: str
-    problem: str
-    cost: str
-    remedy: str
-
-    def __str__(self) -> str:
-        return (
-            f"{self.level} [{self.rule}] {self.layer}: {self.problem}\n"
-            f"  cost: {self.cost}\n  remedy: {self.remedy}"
-        )
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ from itertools import accumulate
 
 import numpy as np
 
-from irsr.export.auditing.finding import Finding, Subject
+from irsr.export.auditing.finding import Subject
 from irsr.export.estimate import layer_ms
 from irsr.export.graph import Graph, Node, attribute, label
 from irsr.export.passes import fuse
 from irsr.export.passes.alignment import MULTIPLE
 from irsr.runtime.arrays import Tensor
+from irsr.runtime.bundle.manifest import Finding
 from irsr.runtime.contract import round_up
 
 _FP16_MAX = float(np.finfo(np.float16).max)

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict, replace
+from msgspec.structs import asdict, replace
 
 from irsr.export.graph import Graph
 from irsr.export.passes.alignment import align_channels
 from irsr.export.passes.branches import merge_branches
 from irsr.export.passes.chains import fuse_chains
 from irsr.export.passes.host_tail import move_tail_to_host
-from irsr.export.passes.rewriting import Outcome
 from irsr.export.passes.scales import fuse_scales
 from irsr.export.passes.simplify import simplify
+from irsr.runtime.bundle.manifest import Outcome
 from irsr.runtime.contract import Contract
 from irsr.runtime.stages import host_stages
 from irsr.runtime.stages.unit_range import UnitRange

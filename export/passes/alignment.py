@@ -13,8 +13,9 @@ import numpy as np
 
 from irsr.export.graph import Graph, Node, attribute, label
 from irsr.export.passes.convolution import Convolution
-from irsr.export.passes.rewriting import Declined, Outcome
+from irsr.export.passes.rewriting import Declined
 from irsr.runtime.arrays import Tensor
+from irsr.runtime.bundle.manifest import Outcome
 from irsr.runtime.contract import round_up
 
 MULTIPLE = 4

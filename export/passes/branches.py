@@ -11,7 +11,8 @@ import numpy as np
 
 from irsr.export.graph import Graph, Node
 from irsr.export.passes.convolution import Convolution, require_private
-from irsr.export.passes.rewriting import Declined, Outcome, rewrite
+from irsr.export.passes.rewriting import Declined, rewrite
+from irsr.runtime.bundle.manifest import Outcome
 
 
 def merge_branches(graph: Graph) -> Outcome:

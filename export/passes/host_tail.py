@@ -9,13 +9,13 @@ recognised by what they compute.
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from irsr.export.graph import Graph, Node, attribute, label
-from irsr.export.passes.rewriting import Declined, Outcome
+from irsr.export.passes.rewriting import Declined
 from irsr.runtime.arrays import Tensor
+from irsr.runtime.bundle.manifest import Outcome
 from irsr.runtime.stages.unit_range import SKIPS, UnitRange, enlarged
 
 _REARRANGING = ("DepthToSpace", "Reshape", "Transpose", "Identity")

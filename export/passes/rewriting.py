@@ -3,21 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
 
 from irsr.export.graph import Graph, Node, label
+from irsr.runtime.bundle.manifest import Outcome
 
 
 class Declined(Exception):  # noqa: N818 (an answer, not an error)
     """A pattern matched, but rewriting it would be wrong or slower. The message says why."""
-
-
-@dataclass
-class Outcome:
-    name: str
-    applied: list[str] = field(default_factory=list)
-    #: Each layer that was left as it is, and why.
-    declined: dict[str, str] = field(default_factory=dict)
 
 
 def rewrite(

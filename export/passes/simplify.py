@@ -11,7 +11,7 @@ import onnxsim
 
 from irsr.export.errors import BuildError
 from irsr.export.graph import Graph, label
-from irsr.export.passes.rewriting import Outcome
+from irsr.runtime.bundle.manifest import Outcome
 
 # These would copy a shared kernel to scale it. Our own pass fuses the rest of such a graph.
 _UNSHARING = ["fuse_mul_into_conv", "fuse_preceding_mul_into_conv"]

@@ -30,8 +30,10 @@ class _EncoderLayer(nn.Module):
 
 
 class Rctb(nn.Module):
+    """The row-column transformer block: attention within strips of rows, and of columns."""
+
     def __init__(self, width: int, heads: int, strips: int, rows: bool, columns: bool) -> None:
-        """With 0 `strips`, each row and each column is one.
+        """Make a block. With 0 `strips`, each row and each column is one.
 
         Each quarter of the map has an encoder of its own, which serves all the strips within it.
         """

@@ -20,6 +20,8 @@ TILE = Size(48, 48)
 
 
 class Shape(NamedTuple):
+    """The counts that set one EIRSR variant apart from another."""
+
     ccbs: int
     rctbs: int
     heads: int
@@ -49,6 +51,8 @@ def _ending(convolution: nn.Conv2d) -> nn.Module:
 
 
 class Eirsr(Network):
+    """The EIRSR paper's network."""
+
     def __init__(
         self,
         shape: Shape,

@@ -6,8 +6,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from irsr.models.piunet import deployed
-
 _BOTTLENECK = 8
 _NORM_GROUPS = 6
 
@@ -15,13 +13,9 @@ _NORM_GROUPS = 6
 class FromTrunk(nn.Conv2d):
     """A convolution that reads the trunk's channels, and so grows when they are padded."""
 
-    def folded(self) -> nn.Conv2d:
-        return deployed.widened(self, axis=1)
-
 
 class ToTrunk(nn.Conv2d):
-    def folded(self) -> nn.Conv2d:
-        return deployed.widened(self, axis=0)
+    """A convolution that writes the trunk's channels."""
 
 
 class BurstGroupNorm(nn.GroupNorm):
@@ -42,7 +36,7 @@ class Unit(nn.Module):
     def __init__(
         self, width: int, frames: int, norm: str, *, activate: bool, inputs: int = 0
     ) -> None:
-        """`inputs` is given for the first unit, which reads the frames and not the trunk."""
+        """Make a unit. Only the first has `inputs`, since it reads the frames and not the trunk."""
         super().__init__()
         self.reads_frames = bool(inputs)
         self.frames, self.activate = frames, activate
@@ -62,9 +56,6 @@ class Unit(nn.Module):
         features = self.second_norm(mixed)
         return functional.leaky_relu(features) if self.activate else features
 
-    def folded(self) -> nn.Module:
-        return deployed.Unit(self)
-
 
 class FrameMean(nn.Module):
     """Each burst's mean frame."""
@@ -75,9 +66,6 @@ class FrameMean(nn.Module):
 
     def forward(self, features: Tensor) -> Tensor:
         return features.unflatten(0, (-1, self.frames)).mean(1)
-
-    def folded(self) -> nn.Module:
-        return deployed.FrameMean(deployed.padded_width(self.width), self.frames)
 
 
 class Tefa(nn.Module):
@@ -125,9 +113,6 @@ class Tern(nn.Module):
             features.transpose(0, 1), kernels, padding=self.SIDE // 2, groups=len(kernels)
         ).transpose(0, 1)
         return self.mean(filtered) if self.mean else filtered
-
-    def folded(self) -> nn.Module:
-        return deployed.Tern(self)
 
 
 class ConfidentMean(nn.Module):

@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-if TYPE_CHECKING:
-    from irsr.models.piunet import blocks
+from irsr.models.piunet import blocks
 
 #: Pixels that share one attention call. More waste arithmetic on masked pairs. Fewer need ever more
 #: NPU commands, which fill the compiled model and which no estimate prices.
@@ -36,14 +33,21 @@ def _padded(tensor: Tensor, *axes: int) -> Tensor:
     return tensor
 
 
-def padded_width(width: int) -> int:
+def _padded_width(width: int) -> int:
     return len(_padded(torch.zeros(width), 0))
 
 
-def widened(layer: nn.Conv2d, axis: int) -> nn.Conv2d:
-    """With zeros for the padding of its outputs (axis 0) or of its inputs (axis 1)."""
-    assert layer.bias is not None
-    return _convolution(_padded(layer.weight, axis), layer.bias if axis else _padded(layer.bias, 0))
+def folded(block: nn.Module) -> nn.Module | None:
+    """Return a block's deployed form, if it has one of its own."""
+    if isinstance(block, blocks.FrameMean):
+        return FrameMean(_padded_width(block.width), block.frames)
+    if isinstance(block, blocks.FromTrunk):
+        return _convolution(_padded(block.weight, 1), block.bias)
+    if isinstance(block, blocks.ToTrunk) and block.bias is not None:
+        return _convolution(_padded(block.weight, 0), _padded(block.bias, 0))
+    if isinstance(block, blocks.Unit):
+        return Unit(block)
+    return Tern(block) if isinstance(block, blocks.Tern) else None
 
 
 def _split_norm(norm: nn.Module) -> tuple[Tensor, Tensor]:
@@ -56,7 +60,9 @@ def _split_norm(norm: nn.Module) -> tuple[Tensor, Tensor]:
 
 
 class Unit(nn.Module):
-    """With x the features after the first norm, and s and t the second norm's factor and shift:
+    """A unit with its norms and projections folded into convolutions.
+
+    With x the features after the first norm, and s and t the second norm's factor and shift:
 
         scores = (Wq x_i + bq) . (Wk x_j + bk) = (Wk' Wq x_i + Wk' bq) . x_j + a constant in j
         output = s (x + Wo (Wv sum(p x_j) + bv) + bo) + t
@@ -76,10 +82,8 @@ class Unit(nn.Module):
         kernel = _padded(kernel, 0) if unit.reads_frames else _padded(kernel, 0, 1)
         self.convolution = _convolution(kernel, _padded(factor * convolution.bias + shift, 0))
 
-        (wq, wk, wv), (bq, _, bv) = (
-            attention.in_proj_weight.chunk(3),
-            attention.in_proj_bias.chunk(3),
-        )
+        wq, wk, wv = attention.in_proj_weight.chunk(3)
+        bq, _, bv = attention.in_proj_bias.chunk(3)
         wo, bo = attention.out_proj.weight, attention.out_proj.bias
         factor, shift = _split_norm(unit.second_norm)
         self.query = _convolution(_padded(wk.T @ wq, 0, 1), _padded(wk.T @ bq, 0))
@@ -110,10 +114,10 @@ class Unit(nn.Module):
 
 
 class FrameMean(nn.Module):
-    """A mean over the batch axis would go to the CPU, so the frames become channels."""
+    """The mean over frames, as a convolution: one over the batch axis would go to the CPU."""
 
     def __init__(self, width: int, frames: int, mix: Tensor | None = None) -> None:
-        """`mix` is a matrix to apply to the mean."""
+        """Make the layer. `mix` is a matrix to apply to the mean."""
         super().__init__()
         mix = torch.eye(width) if mix is None else mix
         self.convolution = _convolution(mix.repeat(1, frames) / frames)
@@ -123,21 +127,18 @@ class FrameMean(nn.Module):
 
 
 class GroupNorm(nn.Module):
-    """From means and convolutions: the compiler's own norm layer is wrong on some boards."""
+    """GroupNorm from means and convolutions: the compiler's own is wrong on some boards."""
 
     def __init__(self, norm: nn.GroupNorm, frames: int) -> None:
         super().__init__()
-        width = padded_width(norm.num_channels)
+        width = _padded_width(norm.num_channels)
         spare, size = width - norm.num_channels, norm.num_channels // norm.num_groups
-        blocks = [torch.full((size, size), 1 / size)] * norm.num_groups
-        self.mean = FrameMean(
-            width, frames, functional.pad(torch.block_diag(*blocks), (0, spare) * 2)
-        )
+        groups = [torch.full((size, size), 1 / size)] * norm.num_groups
+        mix = functional.pad(torch.block_diag(*groups), (0, spare) * 2)
+        self.mean = FrameMean(width, frames, mix)
         self.eps = norm.eps
         for name, values in (("factor", norm.weight), ("shift", norm.bias)):
-            self.register_buffer(
-                name, functional.pad(values.detach(), (0, spare)).reshape(1, -1, 1, 1)
-            )
+            self.register_buffer(name, _padded(values.detach(), 0).reshape(1, -1, 1, 1))
 
     def forward(self, features: Tensor) -> Tensor:
         centred = features - self.mean(features.mean((2, 3), keepdim=True))
@@ -154,14 +155,14 @@ class Tern(nn.Module):
         super().__init__()
         kernels, self.side = tern.kernels, tern.SIDE
         assert kernels.bias is not None
-        width, weights = padded_width(kernels.in_channels), _padded(kernels.weight, 1)
-        self.unit = tern.unit.folded()
+        width, weights = _padded_width(kernels.in_channels), _padded(kernels.weight, 1)
+        self.unit = Unit(tern.unit)
         # Each tap's weight, on every channel.
         self.taps = nn.ModuleList(
             _convolution(weight.expand(width, -1, -1, -1).clone(), bias.expand(width).clone())
             for weight, bias in zip(weights, kernels.bias)
         )
-        self.mean = tern.mean.folded() if tern.mean else None
+        self.mean = folded(tern.mean) if tern.mean else None
 
     def forward(self, features: Tensor) -> Tensor:
         summary = self.unit(features).mean((2, 3), keepdim=True)
@@ -173,9 +174,6 @@ class Tern(nn.Module):
         for index, tap in enumerate(self.taps):
             term = padded * tap(summary).reshape(int(padded.shape[0]), -1, 1, 1)
             top, left = divmod(index, self.side)
-            terms.append(
-                (self.mean(term) if self.mean else term)[
-                    ..., top : top + rows, left : left + columns
-                ]
-            )
+            pooled = self.mean(term) if self.mean else term
+            terms.append(pooled[..., top : top + rows, left : left + columns])
         return sum(terms[1:], terms[0])

@@ -9,14 +9,17 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from irsr.models.network import Network
+from irsr.models.piunet import deployed
 from irsr.models.piunet.blocks import ConfidentMean, FromTrunk, Tefa, Tern, Unit
 from irsr.runtime.contract import Contract, Size, StageSpec
 from irsr.runtime.errors import IrsrError
-from irsr.runtime.registration import CELL
+from irsr.runtime.stages.registration import CELL
 
 
 @dataclass(frozen=True)
 class Variant:
+    """The choices that set one PIUnet variant apart from another."""
+
     #: Every frame is given the first beside it, and the result builds on that one.
     reference: bool = False
     norm: str = "batch"
@@ -33,6 +36,8 @@ FUSION_V2 = Variant(reference=True, confident_pooling=True)
 
 
 class Piunet(Network):
+    """Valsesia and Magli's permutation-invariant network, and its variants."""
+
     output_names = ("residual", "log_scale")
 
     def __init__(
@@ -70,8 +75,11 @@ class Piunet(Network):
         for parameter in self.image.parameters():  # start from the base
             nn.init.zeros_(parameter)
 
+    def _folded(self, block: nn.Module) -> nn.Module | None:
+        return deployed.folded(block)
+
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """The residual before its pixel shuffle, and the log of each pixel's Laplace scale."""
+        """Return the residual before its shuffle, and the log of each pixel's Laplace scale."""
         embedded = self.embedding(frames)
         fused = self.pooling(self.tern(embedded + self.middle(self.blocks(embedded))))
         residual = self.image(fused)

@@ -61,7 +61,7 @@ _KEY = re.compile(r"(?:module\.)?(?:(res|regnet)\.(?:(\d+)\.)?)?(\w+)\.(.+)")
 
 
 def load_original(path: Path) -> tuple[dict[str, Tensor], int, dict[str, Any]]:
-    """The tensors under our names, and the scale and settings that their shapes reveal."""
+    """Read the authors' checkpoint: its tensors under our names, its scale and its settings."""
     try:
         tensors = dict(_converted(key, value) for key, value in _read(path).items())
         phases, width = tensors["image.weight"].shape[:2]

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from typing import Generic, TypeVar
 
 from irsr.runtime.arrays import Output, Tensor
-from irsr.runtime.backends.protocol import Backend
+from irsr.runtime.backends.protocol import Backend, Traits
 from irsr.runtime.bundle import Bundle
 from irsr.runtime.errors import BackendError
 
@@ -18,12 +18,10 @@ OneSize = TypeVar("OneSize", bound=Backend)
 class BySize(Generic[OneSize]):
     """Sends inputs to the graph of their shapes, which is opened when it is first needed."""
 
-    any_size = False
-
     def __init__(
-        self, bundle: Bundle, open_size: Callable[[Bundle], OneSize], concurrency: int
+        self, bundle: Bundle, open_size: Callable[[Bundle], OneSize], traits: Traits
     ) -> None:
-        self.concurrency, self._open_size = concurrency, open_size
+        self.traits, self._open_size = traits._replace(every_size=True), open_size
         self._bundles = {
             tuple(tuple(spec.shape) for spec in each.manifest.inputs): each
             for each in bundle.by_size()
@@ -37,6 +35,7 @@ class BySize(Generic[OneSize]):
         return self.backend_for(inputs).run(inputs)
 
     def backend_for(self, inputs: list[Tensor]) -> OneSize:
+        """Return the back end whose graph takes these inputs, and open it if need be."""
         return self._backend(tuple(tensor.shape for tensor in inputs))
 
     @property

@@ -47,6 +47,7 @@ class NativeTensor:
             ) from error
 
     def encode(self, tensor: Tensor) -> Tensor:
+        """Convert a float32 tensor to the bytes that the NPU reads."""
         zero = 0 if self._type.kind == "f" else self.attributes.zp  # what the padding holds
         native = np.full(self.size // self._type.itemsize, zero, self._type)
         cells, group = self._cells(native), self._layout[3]

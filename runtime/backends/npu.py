@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Union
 
-from irsr.runtime import system
 from irsr.runtime.arrays import Output, Tensor
 from irsr.runtime.backends import rknn_api as api
+from irsr.runtime.backends import system
 from irsr.runtime.backends.by_size import BySize
-from irsr.runtime.backends.npu_graph import NpuGraph, Observer, open_context
+from irsr.runtime.backends.npu_graph import NpuGraph, Observer, npu_traits, open_context
 from irsr.runtime.backends.older_library import require_self_test
 from irsr.runtime.bundle import RKNN_ENTRY, Bundle
 from irsr.runtime.errors import BackendError
@@ -21,6 +21,8 @@ Cores = Union[int, Sequence[int]]
 
 
 class NpuBackend(BySize[NpuGraph]):
+    """Runs a bundle on the NPU, with a graph for each of its sizes."""
+
     def __init__(
         self,
         bundle: Bundle,
@@ -29,7 +31,7 @@ class NpuBackend(BySize[NpuGraph]):
         layer_times: bool = False,
         for_self_test: bool = False,
     ) -> None:
-        """`layer_times` slows every run.
+        """Open the NPU. `layer_times` collects each layer's time, which slows every run.
 
         A library older than the bundle's compiler must first pass each graph's self-test, unless
         the caller opens it `for_self_test`.
@@ -50,17 +52,17 @@ class NpuBackend(BySize[NpuGraph]):
                 on_failure.pop_all()
             return graph
 
-        super().__init__(bundle, open_size, len(ids))
+        super().__init__(bundle, open_size, npu_traits(ids))
 
     def run(self, inputs: list[Tensor]) -> Sequence[Output]:
         return self.backend_for(inputs).run(inputs, self.observer)
 
     def allocated_bytes(self) -> int:
-        """What the sizes that have been opened take, by the library's count."""
+        """Return the memory of the sizes that have been opened, by the library's count."""
         return sum(graph.allocated_bytes() for graph in self.opened)
 
     def layer_table(self, inputs: list[Tensor]) -> str:
-        """The library's own table of one run. It needs `layer_times`."""
+        """Return the library's own table of one run. It needs `layer_times`."""
         return self.backend_for(inputs).layer_table(inputs)
 
 

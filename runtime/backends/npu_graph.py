@@ -11,26 +11,30 @@ from contextlib import ExitStack, contextmanager
 
 import numpy as np
 
-from irsr.runtime import system
 from irsr.runtime.arrays import Output, Tensor
 from irsr.runtime.backends import rknn_api as api
+from irsr.runtime.backends import system
 from irsr.runtime.backends.native_tensor import NativeTensor
-from irsr.runtime.bundle import RKNN_ENTRY, Bundle, TensorSpec
+from irsr.runtime.backends.protocol import Traits
+from irsr.runtime.bundle import RKNN_ENTRY, Bundle
+from irsr.runtime.bundle.manifest import TensorSpec
 from irsr.runtime.errors import BackendError
 
 #: Is told each run's seconds on the NPU, and those spent around that.
 Observer = Callable[[float, float], None]
 
 
+def npu_traits(core_ids: Sequence[int]) -> Traits:
+    return Traits("npu", len(core_ids), exact=False, off_host=True)
+
+
 class NpuGraph:
     """Runs the graph of a bundle's main size. The contexts share its weights."""
-
-    any_size = False
 
     def __init__(
         self, library: api.Library, bundle: Bundle, core_ids: Sequence[int], flags: int = 0
     ) -> None:
-        self.concurrency, self._library = len(core_ids), library
+        self.traits, self._library = npu_traits(core_ids), library
         self._model = bundle.entries[RKNN_ENTRY]  # kept, in case the library points into it
         self._changed, self._closed = threading.Condition(), False
 
@@ -49,6 +53,7 @@ class NpuGraph:
             self._release = weakref.finalize(self, stack.pop_all().close)
 
     def run(self, inputs: list[Tensor], observer: Observer | None = None) -> Sequence[Output]:
+        """Run on the next idle core, and tell `observer` how long that took."""
         # Convert before taking a core, so that another frame can use it meanwhile.
         start = time.perf_counter()
         encoded = self._encoded(inputs)
@@ -60,21 +65,21 @@ class NpuGraph:
         return outputs
 
     def allocated_bytes(self) -> int:
-        """The weights once, and each core's feature maps and buffers, by the library's count."""
+        """Add up the weights, and each core's feature maps and buffers, as the library counts."""
         with self._borrowed() as core:
             sizes = self._library.query(core.context, api.Query.MEMORY, api.MemorySize())
         buffers = sum(form.size for form in core.inputs + core.outputs)
-        return int(sizes.weights + self.concurrency * (sizes.internal + buffers))
+        return int(sizes.weights + len(self._cores) * (sizes.internal + buffers))
 
     def layer_table(self, inputs: list[Tensor]) -> str:
-        """The library's own table of one run. It needs the flag `COLLECT_LAYER_TIMES`."""
+        """Return the library's table of one run. It needs the flag `COLLECT_LAYER_TIMES`."""
         with self._borrowed() as core:
             core.run(self._encoded(inputs))
             table = self._library.query(core.context, api.Query.LAYER_TIMES, api.LayerTimes())
             return str((table.text or b"").decode(errors="replace"))
 
     def close(self) -> None:
-        """Waits for runs under way: their buffers cannot be freed beneath them."""
+        """Free the contexts, once any runs under way have finished with their buffers."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()

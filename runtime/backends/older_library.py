@@ -6,7 +6,7 @@ import hashlib
 import logging
 from contextlib import suppress
 
-from irsr.runtime import system
+from irsr.runtime.backends import system
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import RKNN_ENTRY, Bundle
 from irsr.runtime.errors import BackendError
@@ -19,13 +19,13 @@ def require_self_test(bundle: Bundle, backend: Backend, setup: str, note: str) -
 
     `setup` names the library, the driver and the cores. `note` says that the library is older.
     """
-    from irsr.runtime.selftest import self_test  # it imports the back ends
+    from irsr.runtime.bundle.selftest import self_test  # it imports the back ends
 
     key = hashlib.sha256(setup.encode() + bundle.entries[RKNN_ENTRY]).hexdigest()
     record = system.cache_folder() / "passed-self-tests" / key
     if system.read(record) is not None:
         return
-    check = self_test(bundle, "npu", backend, str(bundle.manifest.size))
+    check = self_test(bundle, backend, str(bundle.manifest.size))
     if not check.passed:
         raise BackendError(f"the self-test failed ({check}). {note}")
     _log.info("the self-test passed (%s). %s", check, note)

@@ -15,6 +15,7 @@ import cv2
 import onnxruntime
 
 from irsr.runtime.arrays import Tensor
+from irsr.runtime.backends.protocol import Traits
 from irsr.runtime.errors import BackendError
 
 _FATAL_ONLY = 4  # errors arrive as exceptions; the log would repeat them
@@ -22,18 +23,20 @@ _EVERY_CORE = 0  # onnxruntime's name for it
 
 
 class OnnxBackend:
-    concurrency = 2
+    """Runs an ONNX graph with onnxruntime."""
+
+    traits = Traits("onnx", concurrency=2)
 
     def __init__(self, graph: bytes, any_size_graph: bytes | None = None) -> None:
-        """`any_size_graph` is the same with its height and width left open."""
+        """Load `graph`. `any_size_graph` is the same with its height and width left open."""
         self._graph, self._any_size_graph = graph, any_size_graph or graph
-        self.any_size = any_size_graph is not None
+        self.traits = self.traits._replace(any_size=any_size_graph is not None)
         self._runs = onnxruntime.RunOptions()
         self._runs.log_severity_level = _FATAL_ONLY
         self._whole = _Cores(_EVERY_CORE)
         self._halves: SimpleQueue[_Cores] = SimpleQueue()
-        for _ in range(self.concurrency):
-            self._halves.put(_Cores(max(1, cv2.getNumberOfCPUs() // self.concurrency)))
+        for _ in range(self.traits.concurrency):
+            self._halves.put(_Cores(max(1, cv2.getNumberOfCPUs() // self.traits.concurrency)))
         self._callers: set[int] = set()
         self._shapes = {each.name: tuple(each.shape) for each in self._whole[graph].get_inputs()}
 
@@ -47,7 +50,7 @@ class OnnxBackend:
                 raise BackendError(f"onnxruntime cannot run the graph: {error}") from error
 
     def close(self) -> None:
-        """Ends any run under way."""
+        """End any run under way."""
         self._runs.terminate = True
 
     @contextmanager

@@ -44,6 +44,8 @@ _FAILURES = {
 
 
 class Query(IntEnum):
+    """The questions that `rknn_query` answers."""
+
     TENSOR_COUNTS = 0
     LAYER_TIMES = 3
     VERSIONS = 5
@@ -53,6 +55,8 @@ class Query(IntEnum):
 
 
 class Layout(IntEnum):
+    """The orders in which a tensor's values can be stored."""
+
     NCHW = 0
     NHWC = 1
     NC1HWC2 = 2
@@ -132,6 +136,8 @@ _SIGNATURES: dict[str, list[Any]] = {
 
 
 class Library:
+    """A loaded librknnrt.so, whose calls raise `BackendError` when they fail."""
+
     def __init__(self, path: Path) -> None:
         try:
             self._library = ctypes.CDLL(str(path.resolve()))
@@ -142,6 +148,7 @@ class Library:
         self._library.rknn_create_mem.restype = POINTER(TensorMemory)
 
     def call(self, name: str, *arguments: object) -> None:
+        """Call one of the library's functions, and check what it returns."""
         if code := self._result(name, *arguments):
             raise BackendError(f"{name} returned {code}: {_FAILURES.get(code, 'an unknown error')}")
 
@@ -158,10 +165,12 @@ class Library:
             os.nice(max(0, nice - os.nice(0)))  # on Linux it applies to this thread
 
     def query(self, context: Context, question: Query, answer: Answer) -> Answer:
+        """Fill `answer` through `rknn_query`, and return it."""
         self.call("rknn_query", context, question, ctypes.byref(answer), ctypes.sizeof(answer))
         return answer
 
     def allocate(self, context: Context, size: int) -> ctypes._Pointer[TensorMemory]:
+        """Allocate a buffer that the NPU and this process share."""
         memory: ctypes._Pointer[TensorMemory] = self._result("rknn_create_mem", context, size)
         if not memory or not memory.contents.virt_addr:
             raise BackendError(f"rknn_create_mem of {size} bytes failed: {_FAILURES[-4]}")

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 import cv2
 
 from irsr.runtime.arrays import Frame, Output, resize
-from irsr.runtime.stages.protocol import Strips
+from irsr.runtime.stages.family import Strips
 
 
 def bands(strips: Strips, packing: int, height: int) -> Iterator[tuple[slice, Output]]:
-    """The graph's output `height` rows at a time, each with the source rows that it covers."""
+    """Yield the graph's output `height` rows at a time, with the source rows that they cover."""
     top = 0
     for (strip,) in strips:
         for row in range(0, strip.shape[2], height):
@@ -24,7 +24,7 @@ def bands(strips: Strips, packing: int, height: int) -> Iterator[tuple[slice, Ou
 def enlarged_rows(
     frame: Frame, rows: slice, scale: int, interpolation: int = cv2.INTER_LINEAR, margin: int = 2
 ) -> Frame:
-    """Those rows of the enlarged frame, worked out with `margin` more rows on either side.
+    """Enlarge some of a frame's rows, using `margin` more rows on either side.
 
     At x3 the margin changes how positions round, so it is part of a stage's arithmetic.
     """

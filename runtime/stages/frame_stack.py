@@ -7,45 +7,48 @@ standard deviation = sqrt(2) * exp(second output) * deviation, as that is a Lapl
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple, Optional
 
 import cv2
 import numpy as np
 
-from irsr.runtime.arrays import Frame, cast_like, less_level, resize, unpack
-from irsr.runtime.registration import Registrar, sample
-from irsr.runtime.stages.protocol import Example, Measured, Prepared, Strips, whole_outputs
+from irsr.runtime.arrays import Burst, Frame, cast_like, less_level, resize, unpack
+from irsr.runtime.contract import ParityLimits
+from irsr.runtime.stages.family import HostStages, Measured, Prepared, Strips, whole_outputs
+from irsr.runtime.stages.registration import Registrar, sample
 
 
-@dataclass(frozen=True)
-class _Context:
+class _Context(NamedTuple):
     like: Frame
     base: Frame
     mean: float
     deviation: float
 
 
-@dataclass(frozen=True)
-class FrameStack:
-    scale: int
+class FrameStack(HostStages):
+    """Hands the graph every frame of a burst, normalised."""
+
+    name = "frame-stack"
     #: With one, the base is its bicubic enlargement. Without, the bilinear one of the frames' mean.
     reference: bool = False
     #: The mean and deviation that the weights were trained with. None takes each burst's own.
-    levels: Sequence[float] | None = None
+    levels: Optional[tuple[float, float]] = None
 
-    def prepare(self, frame: Frame, measured: Measured | None = None) -> Prepared:
-        mean, deviation = self.levels or (frame[0].mean(dtype=float), frame[0].std(dtype=float))
+    def parity_limits(self) -> ParityLimits:
+        return ParityLimits(fp32=2e-5, fp16=3e-2)
+
+    def prepare(self, burst: Burst, measured: Measured | None = None) -> Prepared:
+        mean, deviation = self.levels or (burst[0].mean(dtype=float), burst[0].std(dtype=float))
         if not (self.levels or self.reference):  # the order of the frames must not matter
-            mean, deviation = frame.mean(dtype=float), frame.std(dtype=float)
-        stack = less_level(frame, mean) / np.float32(deviation or 1)
+            mean, deviation = burst.mean(dtype=float), burst.std(dtype=float)
+        stack = less_level(burst, mean) / np.float32(deviation or 1)
         if self.reference:
             stack = _within_a_pixel(stack)
             base = resize(stack[0], self.scale, cv2.INTER_CUBIC)
             tensor = np.stack([stack, np.broadcast_to(stack[0], stack.shape)], axis=1)
         else:
             base, tensor = resize(stack.mean(axis=0), self.scale), stack[:, None]
-        return Prepared([tensor], _Context(frame, base, mean, deviation))
+        return Prepared([tensor], _Context(burst, base, mean, deviation))
 
     def finish(self, strips: Strips, prepared: Prepared) -> list[Frame]:
         context, (packed, log_scale) = prepared.context, whole_outputs(strips)
@@ -55,14 +58,6 @@ class FrameStack:
         image = (residual + context.base).astype(np.float64) * context.deviation + context.mean
         spread = np.exp(log_scale[0, 0]) * np.float32(np.sqrt(2) * context.deviation)
         return [cast_like(image, context.like), spread]
-
-    def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
-        """Where `truth` is NaN, under a cloud for instance, it has no weight."""
-        prepared = self.prepare(frame)
-        context, clear = prepared.context, np.isfinite(truth)
-        target = np.where(clear, less_level(truth, context.mean) / np.float32(context.deviation), 0)
-        planes = (each[None, None].astype(np.float32) for each in (target, clear, context.base))
-        return Example(prepared.inputs[0], *planes)
 
 
 def _within_a_pixel(stack: Frame) -> Frame:

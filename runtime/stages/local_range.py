@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from irsr.runtime.arrays import OPENCV_DEPTHS, Frame, average_pool
+from irsr.runtime.arrays import Frame, average_pool, opencv_values
 
 _NEIGHBOURS = np.ones((5, 5), np.uint8)
 _TINY = np.float32(1e-37)
@@ -21,8 +21,8 @@ class LocalRange(NamedTuple):
 
     @classmethod
     def of(cls, frame: Frame, missing: Frame | None = None) -> LocalRange:
-        """Pixels that are `missing` widen no range but their own."""
-        values = frame if frame.dtype.type in OPENCV_DEPTHS else frame.astype(np.float64)
+        """Find a frame's local range. Pixels that are `missing` widen none but their own."""
+        values = opencv_values(frame)
         if missing is None:
             return cls(cv2.erode(values, _NEIGHBOURS), cv2.dilate(values, _NEIGHBOURS))
         low = cv2.erode(np.where(missing, values.max(), values), _NEIGHBOURS)
@@ -41,7 +41,7 @@ class LocalRange(NamedTuple):
             cv2.min(cv2.max(lines, low, lines), high, lines)
 
     def centred_detail(self, fine: Frame, source: Frame) -> Frame:
-        """What each block of `fine` adds to its source pixel, made to sum to zero within range.
+        """Return what each block of `fine` adds to its source, made to sum to zero in range.
 
         The block is centred and clipped. Whatever that did to its mean is then undone by moving
         every pixel the same share of its way to the limit on the other side.
@@ -60,5 +60,5 @@ class LocalRange(NamedTuple):
 
 
 def along_rows(plane: Frame, scale: int) -> Frame:
-    """Each value repeated across its block, shaped to broadcast down rows x scale x columns."""
+    """Repeat each value across its block, shaped to broadcast down rows x scale x columns."""
     return cv2.merge([plane] * scale).reshape(len(plane), 1, -1)

@@ -9,20 +9,30 @@ Others have no fixed white, and map from their own range.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Literal, NamedTuple, Optional, get_args
 
 import cv2
 import numpy as np
 
-from irsr.runtime.arrays import Frame, Tensor, cast_like, exact_float, less_level, resize, unpack
-from irsr.runtime.stages.protocol import Example, Measured, Prepared, Strips, whole_outputs
+from irsr.runtime.arrays import (
+    Burst,
+    Frame,
+    Tensor,
+    cast_like,
+    exact_float,
+    less_level,
+    resize,
+    unpack,
+)
+from irsr.runtime.contract import ParityLimits
+from irsr.runtime.records import Positive
+from irsr.runtime.stages.family import HostStages, Measured, Prepared, Strips, whole_outputs
 
-SKIPS = ("nearest", "linear", "cubic")
+Skip = Literal["nearest", "linear", "cubic"]
+SKIPS = get_args(Skip)
 
 
-@dataclass(frozen=True)
-class _Context:
+class _Context(NamedTuple):
     frame: Frame
     picture: Frame
     #: frame = offset + gain * picture
@@ -30,21 +40,27 @@ class _Context:
     gain: float
 
 
-@dataclass(frozen=True)
-class UnitRange:
-    scale: int
-    channels: int = 1
-    input_range: Sequence[float] = (0.0, 1.0)
-    shuffle: int = 1
-    #: For colour: whether the channels run colour by colour (CRD) or phase by phase (DCR).
-    shuffle_order: str = "CRD"
-    skip: str | None = None
-    clip: Sequence[float] | None = None
+class UnitRange(HostStages):
+    """Hands the graph the whole picture, mapped to a fixed range."""
 
-    def prepare(self, frame: Frame, measured: Measured | None = None) -> Prepared:
+    name = "unit-range"
+    channels: Positive = 1
+    input_range: tuple[float, float] = (0.0, 1.0)
+    shuffle: Positive = 1
+    #: For colour: whether the channels run colour by colour (CRD) or phase by phase (DCR).
+    shuffle_order: Literal["CRD", "DCR"] = "CRD"
+    skip: Optional[Skip] = None
+    clip: Optional[tuple[float, float]] = None
+
+    def parity_limits(self) -> ParityLimits:
+        # The graph spends its bits on the level too, and with no skip every layer rounds that.
+        return ParityLimits(fp32=1e-4, fp16=5e-2 if self.skip else 0.15)
+
+    def prepare(self, burst: Burst, measured: Measured | None = None) -> Prepared:
+        (frame,) = burst
         if frame.dtype == np.uint8:
-            return self._mapped(frame, 0.0, 255.0)
-        return self._mapped(frame, float(frame.min()), float(frame.max()))
+            return self.mapped(frame, 0.0, 255.0)
+        return self.mapped(frame, float(frame.min()), float(frame.max()))
 
     def finish(self, strips: Strips, prepared: Prepared) -> list[Frame]:
         context = prepared.context
@@ -59,20 +75,8 @@ class UnitRange:
         values += context.offset
         return [cast_like(values, context.frame)]
 
-    def example(self, frame: Frame, truth: Frame, rng: np.random.Generator) -> Example:
-        # The rest of a real frame would have set the range, and left this patch less contrast.
-        span = float(np.ptp(truth))
-        spare = span * (np.exp(rng.uniform(0, 2.5)) - 1)
-        black = float(truth.min()) - spare * rng.random()
-        prepared = self._mapped(frame, black, black + span + spare)
-        context = prepared.context
-        target = (truth - np.float32(context.offset)) / np.float32(context.gain)
-        base_error = (target - enlarged(context.picture, self.scale, "linear")).std()
-        weight = np.full((1, 1, *truth.shape), 1 / max(base_error, 1e-3), np.float32)
-        return Example(prepared.inputs[0], target[None, None], weight)
-
     def unshuffled(self, tensor: Tensor) -> list[Frame]:
-        """The graph's output as a full-size plane for each colour."""
+        """Return the graph's output as a full-size plane for each colour."""
         phases, size = self.shuffle**2, tensor.shape[2:]
         if self.shuffle == 1:
             return list(tensor[0])
@@ -82,7 +86,8 @@ class UnitRange:
             colours = tensor.reshape(phases, -1, *size).swapaxes(0, 1)
         return [unpack(colour[None], self.shuffle) for colour in colours]
 
-    def _mapped(self, frame: Frame, black: float, white: float) -> Prepared:
+    def mapped(self, frame: Frame, black: float, white: float) -> Prepared:
+        """Prepare a frame so that `black` and `white` become the ends of the input range."""
         low, high = self.input_range
         # A constant frame gets a gain of 0, and so comes back as it was.
         gain = (white - black) / (high - low)
@@ -92,6 +97,7 @@ class UnitRange:
 
 
 def enlarged(picture: Frame, scale: int, method: str) -> Frame:
+    """Enlarge a picture by one of the `SKIPS`."""
     if method == "nearest":
         return unpack(np.broadcast_to(picture, (1, scale**2, *picture.shape)), scale)
     return resize(picture, scale, cv2.INTER_LINEAR if method == "linear" else cv2.INTER_CUBIC)

@@ -6,12 +6,14 @@ import numpy as np
 
 from irsr.runtime.arrays import Frame, cast_like
 from irsr.runtime.errors import FrameError
-from irsr.runtime.no_data import fill_no_data
+from irsr.runtime.io.no_data import fill_no_data
 
 
 class BadPixels:
+    """Replaces a sensor's bad pixels with the mean of their good neighbours."""
+
     def __init__(self, mask: Frame) -> None:
-        """`mask` is not zero at each bad pixel."""
+        """Take a `mask` that is not zero at each bad pixel."""
         bad, self._shape = mask != 0, mask.shape
         if bad.mean() > 0.5:
             raise FrameError(

@@ -12,7 +12,7 @@ from av.video.reformatter import ColorRange
 from irsr.runtime.arrays import Frame
 from irsr.runtime.contract import Size
 from irsr.runtime.errors import FrameError
-from irsr.runtime.formats.pictures import COLOUR_PROBLEM, colourfulness
+from irsr.runtime.io.pictures import COLOUR_PROBLEM, colourfulness
 from irsr.runtime.limits import check_frame_size
 from irsr.runtime.streaming.layouts import Layout
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +22,8 @@ _LINEAR_SHARE, _MOST_LINEAR = 0.3, 0.03
 
 @dataclass(frozen=True)
 class Mapping:
+    """How counts become the levels that a screen shows."""
+
     #: `plateau`, `percentile` or `locked`.
     method: str = "plateau"
     #: The percentiles, or for `locked` the counts, that become black and white.
@@ -50,22 +51,19 @@ class Display:
     def __init__(self, mapping: Mapping) -> None:
         self._mapping, self._seconds = mapping, 0.0
         self._curve: Frame | None = None
-        self._lock = threading.Lock()  # the live page asks from threads of its own
 
-    def table(self, frame: Frame, seconds: float) -> Frame | None:
-        """None for 8-bit video, which its camera has mapped already."""
+    def follow(self, frame: Frame, seconds: float) -> Frame | None:
+        """Take in the video's next frame, and return its table. 8-bit video is mapped already."""
         if frame.dtype == np.uint8:
             return None
-        wanted = self._wanted(frame)
-        with self._lock:
-            elapsed, self._seconds = max(0, seconds - self._seconds), max(seconds, self._seconds)
-            if wanted is not None:
-                self._follow(wanted, elapsed)
-            if self._curve is None:
-                return np.full(len(_COUNTS), _WHITE // 2, np.uint8)
-            return (self._curve + np.float32(0.5)).astype(np.uint8)
+        elapsed, self._seconds = max(0, seconds - self._seconds), max(seconds, self._seconds)
+        if (wanted := self._wanted(frame)) is not None:
+            self._approach(wanted, elapsed)
+        if self._curve is None:
+            return np.full(len(_COUNTS), _WHITE // 2, np.uint8)
+        return (self._curve + np.float32(0.5)).astype(np.uint8)
 
-    def _follow(self, wanted: Frame, elapsed: float) -> None:
+    def _approach(self, wanted: Frame, elapsed: float) -> None:
         if self._curve is None or not self._mapping.damping:
             self._curve = wanted
         else:  # a gap in the video counts for little, or the picture would jump after it

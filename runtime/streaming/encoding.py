@@ -97,7 +97,7 @@ class VideoFile:
         )
 
     def can_reach(self, seconds: float) -> bool:
-        """Whether the format can hold the pause from the last frame until `seconds`."""
+        """Return whether the format can hold the pause from the last frame until `seconds`."""
         return seconds / self._tick - self._last_tick <= self._format.longest_pause
 
     def write(self, picture: Frame, pixel_format: str, seconds: float, duration: float) -> None:

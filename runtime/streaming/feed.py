@@ -20,6 +20,8 @@ _log = logging.getLogger(__name__)
 
 
 class Arrival(NamedTuple):
+    """A frame as it came from the source, with its times."""
+
     frame: Frame
     #: When irsr got it, by `time.monotonic`.
     received: float

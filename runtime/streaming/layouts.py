@@ -16,6 +16,8 @@ RAW_FORMATS = {"gray16le": ("<u2", "Y16 "), "gray": ("u1", "GREY")}
 
 @dataclass(frozen=True)
 class Layout:
+    """How a camera lays out one raw frame."""
+
     #: Of all that is sent, with any telemetry.
     size: Size
     format: str = "gray16le"
@@ -43,7 +45,7 @@ class Layout:
         return self.size.width * self.size.height * self.dtype.itemsize
 
     def decode(self, sent: Frame) -> Frame:
-        """`sent` holds `frame_bytes` bytes, in any shape and type."""
+        """Cut the picture out of `sent`, which holds `frame_bytes` bytes in any shape and type."""
         rows = sent.reshape(-1).view(self.dtype).reshape(self.size[::-1])
         return rows[self.rows_above : len(rows) - self.rows_below]
 

@@ -19,6 +19,8 @@ _ANCHORS = {
 
 
 class Palette:
+    """Turns the 256 display levels into pixels of each output format."""
+
     def __init__(self, name: str = "white-hot") -> None:
         anchors = np.array(_ANCHORS[name])
         places = np.linspace(0, len(anchors) - 1, 256)

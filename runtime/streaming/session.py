@@ -8,14 +8,14 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 
 from irsr.runtime.arrays import Frame
-from irsr.runtime.backends.npu import NpuBackend
-from irsr.runtime.pipeline import newest_first, prompt_map
+from irsr.runtime.stages.bursts import sliding_bursts
 from irsr.runtime.streaming.bad_pixels import BadPixels
 from irsr.runtime.streaming.display import Display, Mapping
 from irsr.runtime.streaming.feed import Arrival, Feed
 from irsr.runtime.streaming.pixels import Palette
 from irsr.runtime.streaming.protocol import Source
-from irsr.runtime.streaming.sinks import Result, Tally
+from irsr.runtime.streaming.sinks import Result, StreamStats
+from irsr.runtime.threads import prompt_map
 from irsr.runtime.upscaler import Upscaler
 
 _RATE_WINDOW = 30  # frames
@@ -45,22 +45,20 @@ def stream(
             yield arrival._replace(frame=repair.repaired(arrival.frame)) if repair else arrival
 
     def upscale(recent: list[Arrival]) -> tuple[Arrival, Frame]:
-        burst = [arrival.frame for arrival in recent]
-        if not contract.any_frames:  # at the start, it sees the oldest frame again
-            burst += burst[-1:] * (contract.frames - len(burst))
-        return recent[0], upscaler.planes(burst if contract.is_burst else burst[0])[0]
+        return recent[0], upscaler.planes([arrival.frame for arrival in recent])[0]
 
     with closing(Feed(source, live, on_arrival)) as feed:
         # Each frame in hand makes a live picture older, so there it keeps as few as fill the cores.
         # The NPU works beside the host, so filling both takes one more.
-        fewest = upscaler.backend.concurrency + isinstance(upscaler.backend, NpuBackend)
+        fewest = upscaler.backend.traits.concurrency + upscaler.backend.traits.off_host
         workers = fewest if feed.live else upscaler.frames_in_flight + 1
-        jobs = newest_first(repaired(feed), contract.frames)
+        jobs = sliding_bursts(repaired(feed), contract)
         with closing(prompt_map(upscale, jobs, workers)) as results:
             for number, (arrival, after) in enumerate(results, 1):
                 times.append(now := time.monotonic())
                 fps = (len(times) - 1) / (now - times[0] or 1)
                 latency_ms = 1000 * (now - arrival.received)
-                tally = Tally(number, feed.dropped, fps, latency_ms, feed.damaged)
+                stats = StreamStats(number, feed.dropped, fps, latency_ms, feed.damaged)
                 before, _, seconds, duration = arrival
-                yield Result(before, after, seconds, duration, display, colours, tally)
+                table = display.follow(before, seconds)
+                yield Result(before, after, seconds, duration, table, colours, stats)

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import os
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Protocol
 
 import numpy as np
 
 from irsr.runtime.arrays import Frame
 from irsr.runtime.errors import IrsrError
-from irsr.runtime.streaming.display import Display
+from irsr.runtime.records import Record
 from irsr.runtime.streaming.pixels import Palette
 from irsr.runtime.streaming.recording import Recording
 
 
-@dataclass(frozen=True)
-class Tally:
+class StreamStats(Record):
+    """How a stream has gone so far."""
+
     frames: int = 0
     dropped: int = 0
     fps: float = 0.0
@@ -33,30 +33,32 @@ class Tally:
 
 @dataclass(frozen=True)
 class Result:
+    """One frame of a stream, before and after upscaling."""
+
     before: Frame
     after: Frame
     #: Its place in the video, and how long it lasts if no frame follows.
     seconds: float
     duration: float
-    display: Display
+    #: From counts to the 256 levels that are shown, or None if they are levels already.
+    table: Frame | None
     palette: Palette
-    tally: Tally
-
-    @cached_property
-    def table(self) -> Frame | None:
-        """From counts to levels, or None if they are levels already. Raw output never needs it."""
-        return self.display.table(self.before, self.seconds)
+    stats: StreamStats
 
     def levels(self, frame: Frame) -> Frame:
+        """Map `before`, `after` or any frame in their units to the display's levels."""
         return frame if self.table is None else self.table.take(frame, mode="clip")
 
     def encoded(self, pixel_format: str) -> Frame:
+        """Return `after` as "gray16le" (its counts), or as "gray", "rgb24", "bgr24" or "nv12"."""
         if pixel_format == "gray16le":
             return self.after.astype("<u2", copy=False)
         return getattr(self.palette, pixel_format)(self.levels(self.after))
 
 
 class Sink(Protocol):
+    """Somewhere that a stream's results go."""
+
     def write(self, result: Result) -> None: ...
 
     def close(self) -> None: ...
@@ -69,7 +71,7 @@ def _require_even(frame: Frame, what: str) -> None:
 
 @dataclass
 class Pipe:
-    """Whole raw frames on a file descriptor."""
+    """Writes whole raw frames to a file descriptor."""
 
     descriptor: int
     pixel_format: str
@@ -82,12 +84,12 @@ class Pipe:
             rest = rest[os.write(self.descriptor, rest) :]
 
     def close(self) -> None:
-        """The descriptor is its owner's to close."""
+        """Do nothing: the descriptor is its owner's to close."""
 
 
 @dataclass
 class Recorder:
-    """Results in a recording. `pixel_format` says what is kept: counts, or the mapped picture."""
+    """Writes results to a recording. `pixel_format` chooses counts or the mapped picture."""
 
     recording: Recording
     pixel_format: str

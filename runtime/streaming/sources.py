@@ -13,7 +13,7 @@ import numpy as np
 
 from irsr.runtime.arrays import Frame
 from irsr.runtime.errors import FrameError, IrsrError
-from irsr.runtime.images import SUFFIXES, find_images, read_pages
+from irsr.runtime.io.images import SUFFIXES, find_images, read_pages
 from irsr.runtime.limits import check_frame_size
 from irsr.runtime.streaming.camera import open_camera
 from irsr.runtime.streaming.decoding import open_url, open_video

@@ -27,12 +27,12 @@ _LONGEST_URL = 4096
 
 
 def is_url(text: str) -> bool:
-    """Whether `text` starts with a scheme, such as `rtsp://`."""
+    """Return whether `text` starts with a scheme, such as `rtsp://`."""
     return bool(_URL.fullmatch(text))
 
 
 def may_be_url(text: str) -> bool:
-    """Whether `text` is a URL, or looks like a mistyped one."""
+    """Return whether `text` is a URL, or looks like a mistyped one."""
     return bool(_PART_OF_A_URL.search(text))
 
 

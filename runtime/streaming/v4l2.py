@@ -84,6 +84,8 @@ class _Buffer(Structure):
 
 
 class Mode(NamedTuple):
+    """The size and format in which a camera sends its frames."""
+
     fourcc: str
     size: Size
     #: From the start of one row to the next, with any padding.

@@ -14,6 +14,7 @@ from pathlib import Path
 from shutil import which
 
 import pytest
+from msgspec import structs
 
 from irsr.runtime.contract import Size
 from tests.conftest import needs
@@ -136,7 +137,7 @@ def arm_install(root, folder, *requirements):
 def second(shipped, tmp_path):
     """A bundle of the user's own."""
     path, (small,) = tmp_path / "second's bundle.irsr", shipped.by_size([Size(160, 120)])
-    replace(small, manifest=replace(small.manifest, model="second")).save(path)
+    replace(small, manifest=structs.replace(small.manifest, model="second")).save(path)
     return path
 
 

@@ -1,13 +1,15 @@
 """Compiled graphs whose tensors need every kind of padding."""
 
 import numpy as np
+from msgspec import structs
 
 from irsr.export.quantisation import compiler_options
 from irsr.export.toolkit import Toolkit
 from irsr.runtime import Bundle
-from irsr.runtime.bundle import ONNX_ENTRY, RKNN_ENTRY, Manifest, TensorSpec
-from irsr.runtime.contract import Contract, Size, StageSpec
-from irsr.runtime.selftest import graph_test_entries
+from irsr.runtime.bundle import ONNX_ENTRY, RKNN_ENTRY
+from irsr.runtime.bundle.manifest import TensorSpec
+from irsr.runtime.bundle.selftest import graph_test_entries
+from irsr.runtime.contract import Size
 from tests.export.graphs import Net, conv, simplified
 
 
@@ -40,7 +42,7 @@ def _compiled(toolkit, module, shape, precision):
         [TensorSpec(name, list(graph.shape(name))) for name in names]
         for names in (graph.inputs, graph.outputs)
     ]
-    contract, tools = Contract(2, StageSpec("unit-range")), {"rknn-toolkit2": "2.5.0"}
-    manifest = Manifest("odd", contract, precision, size, size, *specs, tools)
+    fields = {"precision": precision, "size": size, "padded_size": size, "other_sizes": []}
+    manifest = structs.replace(Bundle.load().manifest, inputs=specs[0], outputs=specs[1], **fields)
     self_test = graph_test_entries(np.zeros((1, 1)), [sample], [])
     return Bundle(manifest, {ONNX_ENTRY: graph.serialised(), RKNN_ENTRY: rknn, **self_test})

@@ -15,8 +15,9 @@ from pathlib import Path
 
 import numpy as np
 
-from irsr.runtime import Bundle, system
+from irsr.runtime import Bundle
 from irsr.runtime.backends import rknn_api as api
+from irsr.runtime.backends import system
 from irsr.runtime.backends.native_tensor import NativeTensor
 from irsr.runtime.backends.npu import NpuBackend
 from irsr.runtime.backends.npu_graph import open_context
@@ -55,7 +56,7 @@ def run_on_each_core(bundle):
     runs = []
     # The mock computes nothing, so no self-test could pass.
     with closing(NpuBackend(bundle, for_self_test=True)) as backend:
-        for _ in range(backend.concurrency):
+        for _ in range(backend.traits.concurrency):
             counter("tasks").value = counter("cores").value = 0
             shapes = [list(output.shape) for output in backend.run(inputs)]
             assert shapes == [spec.shape for spec in bundle.manifest.outputs]

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from irsr.runtime.bundle import RKNN_ENTRY
-from irsr.runtime.images import read_frames, write_frames
-from irsr.runtime.selftest import self_test_inputs
+from irsr.runtime.bundle.selftest import self_test_inputs
+from irsr.runtime.io.images import read_frames, write_frames
 from tests.board.conftest import arm_install, arm_python
 from tests.frames import scene
 from tests.standin.server import StandIn

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from irsr.benchmarks.rows import LABELS
 from irsr.board import sensors
@@ -133,11 +134,11 @@ def test_stopping_the_host_stops_the_board(board, sysroot):
 
 
 def test_with_no_board_the_npu_is_estimated_in_every_format(irsr, shipped, tmp_path):
-    named = replace(shipped.manifest, model="=cmd|<b>$x^$")
+    named = structs.replace(shipped.manifest, model="=cmd|<b>$x^$")
     replace(shipped, manifest=named).save(tmp_path / "a.irsr")
     briefly = "--size=640x512", "--duration=0.1"
     outcome = irsr("bench", tmp_path / "a.irsr", *briefly, "-o", tmp_path / "run")
-    assert f"{shipped.manifest.estimate['npu_ms']:.1f} (e)" in outcome.out
+    assert f"{shipped.manifest.estimate.npu_ms:.1f} (e)" in outcome.out
     (row,) = json.loads((tmp_path / "run/table5.json").read_text())["rows"]
     assert row["npu_low_ms"] < row["npu_ms"] < row["npu_high_ms"]
     assert row["power_w"] is None
@@ -156,8 +157,10 @@ def test_with_no_board_the_npu_is_estimated_in_every_format(irsr, shipped, tmp_p
 @pytest.mark.parametrize(("npu_ms", "limit"), [(0.001, "host"), (1e5, "npu")])
 def test_estimated_frame_rates_are_held_to_the_slower_side(irsr, shipped, tmp_path, npu_ms, limit):
     (small,) = shipped.by_size([Size(160, 120)])
-    estimate = {**small.manifest.estimate, "npu_ms": npu_ms}
-    replace(small, manifest=replace(small.manifest, estimate=estimate)).save(tmp_path / "a.irsr")
+    estimate = structs.replace(small.manifest.estimate, npu_ms=npu_ms)
+    replace(small, manifest=structs.replace(small.manifest, estimate=estimate)).save(
+        tmp_path / "a.irsr"
+    )
     row = only_row(irsr("bench", tmp_path / "a.irsr", "--duration=0.05", "--json"))
     rates = {"host": 1000 / (row["prepare_ms"] + row["finish_ms"]), "npu": 2.51 * 1000 / npu_ms}
     assert row["fps_1_core"] <= row["fps_3_cores"] == pytest.approx(rates[limit], rel=1e-3)

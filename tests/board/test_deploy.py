@@ -12,7 +12,7 @@ import pytest
 from irsr.board.service import unit_text
 from irsr.board.wheels import fetch_wheels
 from irsr.runtime import DEFAULT_BUNDLE
-from irsr.runtime.images import read_frames, write_frames
+from irsr.runtime.io.images import read_frames, write_frames
 from irsr.runtime.streaming.urls import read_url
 from tests.board.conftest import deployed, live_model, script
 from tests.conftest import needs

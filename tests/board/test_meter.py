@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from irsr.benchmarks.meter import add_meter_power, read_meter
+from irsr.benchmarks.rows import Row
 from irsr.runtime import IrsrError
 
 START = datetime(2027, 1, 2, 14, 5)
@@ -48,6 +49,7 @@ def test_a_log_that_counts_seconds(tmp_path):
 )
 def test_what_is_ambiguous_names_its_cause(tmp_path, text, words):
     (tmp_path / "log.csv").write_text(text)
-    row = {"windows": {"idle": [EPOCH, EPOCH + 5], "loaded": [EPOCH + 6, EPOCH + 12]}}
+    row = Row("a", 2, "8x8", "fp16", frames=1, seconds=1, conditions={})
+    row.windows = {"idle": [EPOCH, EPOCH + 5], "loaded": [EPOCH + 6, EPOCH + 12]}
     with pytest.raises(IrsrError, match=words):
         add_meter_power([row], tmp_path / "log.csv")

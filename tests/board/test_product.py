@@ -16,8 +16,9 @@ import pytest
 
 from irsr.board import releases
 from irsr.runtime import Upscaler
-from irsr.runtime.bundle import SHIPPED_FOLDER, Bundle
-from irsr.runtime.images import read_frames, write_frames
+from irsr.runtime.bundle import Bundle
+from irsr.runtime.bundle.archive import SHIPPED_FOLDER
+from irsr.runtime.io.images import read_frames, write_frames
 from tests.board.conftest import deployed, live_model, script
 from tests.conftest import needs
 from tests.frames import scene

@@ -18,7 +18,7 @@ import pytest
 import irsr.runtime
 from irsr.runtime import DEFAULT_BUNDLE, Bundle
 from irsr.runtime.backends.rknn_api import Library
-from irsr.runtime.bundle import SHIPPED_FOLDER
+from irsr.runtime.bundle.archive import SHIPPED_FOLDER
 from tests.board import real_library_probe
 from tests.board.conftest import arm_install
 
@@ -55,7 +55,7 @@ def bundles(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bundles")
     for name, bundle in odd_bundles():
         bundle.save(folder / f"{name}.irsr")
-    return [*SHIPPED, TESTS / "stored/bundle-v1.irsr", *sorted(folder.iterdir())]
+    return [*SHIPPED, TESTS / "stored/bundles/packed-detail-3.irsr", *sorted(folder.iterdir())]
 
 
 @pytest.fixture(scope="module")

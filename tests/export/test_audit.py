@@ -105,7 +105,7 @@ def test_the_shipped_bundle_has_no_error_or_warning(irsr, shipped):
     assert outcome.status == 0
     assert {each["level"] for each in report["findings"]} <= {"note"}
     for other in shipped.manifest.other_sizes:
-        assert {each["level"] for each in other.audit["findings"]} <= {"note"}
+        assert {each.level for each in other.audit.findings} <= {"note"}
     assert [layer["op"] for layer in report["layers"]].count("exSDPAttention") == 2
     total = sum(layer["estimated_ms"] for layer in report["layers"])
     assert total == pytest.approx(report["estimate"]["npu_ms"], abs=0.03)

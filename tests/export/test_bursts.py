@@ -9,7 +9,7 @@ import pytest
 from irsr.evaluation.scoring import bicubic
 from irsr.export import build
 from irsr.runtime import IrsrError, Upscaler
-from irsr.runtime.images import read_frames, write_frames
+from irsr.runtime.io.images import read_frames, write_frames
 from tests.frames import burst, scene
 
 

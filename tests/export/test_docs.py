@@ -9,7 +9,7 @@ import pytest
 
 from irsr.cli.main import parser
 from irsr.runtime import DEFAULT_BUNDLE, Bundle
-from irsr.runtime.images import write_frames
+from irsr.runtime.io.images import write_frames
 from irsr.runtime.streaming.layouts import PRESETS
 from tests.board.conftest import board, wheel_cache  # noqa: F401 (fixtures)
 from tests.export.graphs import export, small_upscaler
@@ -18,7 +18,8 @@ from tests.standin.sysfs import SENSORS, write_tree
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-TEXT = "\n".join(page.read_text() for page in PAGES)
+# That page's examples build on each other, and have a test of their own.
+TEXT = "\n".join(page.read_text() for page in PAGES if page.name != "extending.md")
 
 
 @pytest.mark.parametrize("example", re.findall(r"```python\n(.*?)```", TEXT, re.S), ids=len)

@@ -6,7 +6,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from irsr.runtime.images import write_frames
+from irsr.runtime.io.images import write_frames
 from tests.frames import scene
 from tests.terminal import Terminal
 

@@ -7,7 +7,7 @@ import pytest
 
 from irsr.export import build
 from irsr.runtime.backends import open_backend
-from irsr.runtime.selftest import self_test, self_test_inputs
+from irsr.runtime.bundle.selftest import self_test, self_test_inputs
 from tests.export.graphs import export, small_upscaler
 
 
@@ -24,7 +24,7 @@ def test_the_npu_matches_onnxruntime(npu, tmp_path, model, precision):
     (expected,) = open_backend(bundle, "onnx").run(inputs)
     with closing(open_backend(npu.register(bundle), "npu")) as backend:
         (actual,) = backend.run(inputs)
-        assert precision == "int8" or self_test(bundle, "npu", backend).passed
+        assert precision == "int8" or self_test(bundle, backend).passed
     step = 1.5 * np.ptp(expected) / 255 if precision == "int8" else np.ptp(expected) / 2048
     assert 0 < np.sqrt(np.mean((actual - expected) ** 2)) < step
     assert np.abs(actual - expected).max() < 5 * step

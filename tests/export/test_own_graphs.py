@@ -41,7 +41,7 @@ def test_a_static_channels_last_graph_with_another_range(tmp_path):
     module = Net(lambda x, net: net(x.permute(0, 3, 1, 2)).permute(0, 2, 3, 1), inner)
     bundle = build(export(module, (1, 48, 64, 1), tmp_path / "a.onnx"), input_range=(-1, 1))
     assert bundle.manifest.size == (64, 48)
-    assert [layer["op"] for layer in bundle.manifest.audit["layers"]] == ["ConvRelu", "Conv"]
+    assert [layer.op for layer in bundle.manifest.audit.layers] == ["ConvRelu", "Conv"]
     frame = scene(64, 48, level=-1, span=2, dtype=np.float32)
     assert np.allclose(Upscaler(bundle)(frame), in_torch(inner, frame), atol=1e-5)
 
@@ -61,12 +61,11 @@ def test_the_contract_follows_the_graphs_stride_and_reach(tmp_path):
 
 def test_int8_is_the_same_again_from_the_bundle(irsr, tmp_path):
     path = export(small_upscaler(), (1, 1, 64, 64), tmp_path / "a.onnx")
-    build(path, tmp_path / "a.irsr", precision="int8")
+    report = irsr("build", path, "-o", tmp_path / "a.irsr", "--precision=int8").out
+    assert "baseline" in report and report.count(", ok") == 1  # onnxruntime's alone
     built = Bundle.load(tmp_path / "a.irsr").manifest
-    assert {layer["precision"] for layer in built.audit["layers"]} == {"int8"}
-    assert (
-        f"error {built.parity['checks'][1]['error']:.1e}" in irsr("verify", tmp_path / "a.irsr").out
-    )
+    assert {layer.precision for layer in built.audit.layers} == {"int8"}
+    assert f"error {built.parity.checks[1].error:.1e}" in irsr("verify", tmp_path / "a.irsr").out
 
 
 def fixed_size(x, a):

@@ -16,7 +16,7 @@ from irsr.models.registry import MODELS
 from irsr.runtime import Bundle
 from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.bundle import ONNX_ENTRY
-from irsr.runtime.selftest import self_test
+from irsr.runtime.bundle.selftest import self_test
 from tests.conftest import random_weights
 from tests.export.graphs import attention_alone, simplified
 
@@ -37,8 +37,9 @@ def bundle(request, tmp_path_factory):
 
 def kernels(bundle):
     graph = Graph(onnx.load_from_string(bundle.entries[ONNX_ENTRY]))
-    convolutions = [node for node in graph.nodes("Conv") if "/taps." not in node.name]  # one layer
-    return list(dict.fromkeys(node.input[1] for node in convolutions))
+    layers = [node for node in graph.nodes("Conv", "Gemm") if "/taps." not in node.name]
+    taps = [node for node in graph.nodes("Conv") if "/taps.12/" in node.name]  # 25 are one layer
+    return list(dict.fromkeys(node.input[1] for node in (*taps, *layers)))
 
 
 def disturbed(bundle, kernel, fraction):
@@ -51,21 +52,16 @@ def disturbed(bundle, kernel, fraction):
 
 
 def test_all_three_agree_and_every_layer_is_on_the_npu(bundle):
-    checks = {check["backend"]: check for check in bundle.manifest.parity["checks"]}
-    assert checks["onnx"]["error"] < checks["simulator"]["error"] <= checks["simulator"]["limit"]
-    assert {layer["placement"] for layer in bundle.manifest.audit["layers"]} == {"NPU"}
+    exact, simulated = bundle.manifest.parity.checks
+    assert exact.error < simulated.error <= simulated.limit
+    assert {layer.placement for layer in bundle.manifest.audit.layers} == {"NPU"}
     assert bundle.entries["model.rknn"].startswith(b"RKNN")
 
 
-def test_disturbing_any_one_layer_fails_the_check(bundle):
+def test_disturbing_any_one_layer_by_a_tenth_fails_the_check(bundle):
     for kernel in kernels(bundle):
-        # These have little say in the picture. Other tests watch attention and TERN closely.
-        slight = any(word in kernel for word in ("attention", "query", "tern", "squeeze", "excite"))
-        fraction = 1.0 if slight else 0.1
-        if "query" in kernel and bundle.manifest.contract.is_burst:  # untrained, it attends evenly
-            fraction = 10.0
-        wrong = disturbed(bundle, kernel, fraction)
-        assert not self_test(wrong, "onnx", OnnxBackend(wrong.entries[ONNX_ENTRY])).passed, kernel
+        wrong = disturbed(bundle, kernel, 0.1)
+        assert not self_test(wrong, OnnxBackend(wrong.entries[ONNX_ENTRY])).passed, kernel
 
 
 def test_attention_alone_agrees_and_spans_rows_and_columns():
@@ -107,4 +103,4 @@ def test_the_shipped_bundle_is_in_step_with_the_weights(irsr, tmp_path, monkeypa
     for field in ("contract", "size", "precision", "estimate"):
         assert getattr(fresh.manifest, field) == getattr(shipped.manifest, field)
     # The fresh self-test holds what torch computes from today's weights.
-    assert self_test(fresh, "onnx", OnnxBackend(shipped.entries[ONNX_ENTRY])).passed
+    assert self_test(fresh, OnnxBackend(shipped.entries[ONNX_ENTRY])).passed

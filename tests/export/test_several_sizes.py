@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from irsr.export import simulate, verify
 from irsr.export.source import graph_sizes
@@ -28,8 +29,10 @@ def test_each_size_is_built_verified_audited_and_simulated(irsr, tmp_path):
     assert [check.size for check in result.checks] == ["96x64"] * 2 + ["40x30"] * 2
 
     report = json.loads(irsr("audit", path, "--json").out)
-    assert report["estimate"] == bundle.manifest.estimate
-    assert report["other_sizes"]["40x30"]["estimate"] == bundle.manifest.other_sizes[0].estimate
+    assert report["estimate"] == structs.asdict(bundle.manifest.estimate)
+    assert report["other_sizes"]["40x30"]["estimate"] == structs.asdict(
+        bundle.manifest.other_sizes[0].estimate
+    )
 
     frame = scene(40, 30, dtype=np.float32)
     with Upscaler(bundle, simulate) as simulated:

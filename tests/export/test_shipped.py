@@ -17,7 +17,7 @@ from irsr.models.weights import Weights
 from irsr.runtime import DEFAULT_BUNDLE, Bundle, Upscaler
 from irsr.runtime.bundle import ONNX_ENTRY
 from irsr.runtime.contract import Size
-from irsr.runtime.images import find_images
+from irsr.runtime.io.images import find_images
 from irsr.training.recipe import Recipe
 from tests.frames import burst, scene
 from tests.runtime.test_enhance import assert_within_range

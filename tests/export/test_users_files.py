@@ -5,7 +5,7 @@ import pytest
 
 from irsr.export import build
 from irsr.runtime import Bundle
-from irsr.runtime.images import write_frames
+from irsr.runtime.io.images import write_frames
 from tests.frames import scene
 
 

@@ -1,13 +1,15 @@
 import json
 import zipfile
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from irsr.runtime import DEFAULT_BUNDLE, Bundle, IrsrError, Upscaler
 from irsr.runtime.contract import StageSpec
-from irsr.runtime.images import write_frames
+from irsr.runtime.io.images import write_frames
 from tests.frames import scene
 
 
@@ -75,12 +77,41 @@ def test_a_bundle_survives_saving(tmp_path):
 
 def test_host_stages_from_a_later_release_are_refused():
     bundle = Bundle.load()
-    contract = replace(bundle.manifest.contract, stages=StageSpec("packed-detail", 99))
+    contract = structs.replace(bundle.manifest.contract, stages=StageSpec("packed-detail", 99))
     with pytest.raises(IrsrError, match="upgrade"):
-        Upscaler(replace(bundle, manifest=replace(bundle.manifest, contract=contract)))
+        Upscaler(replace(bundle, manifest=structs.replace(bundle.manifest, contract=contract)))
 
 
 def test_the_self_test_needs_no_compiler(irsr):
     outcome = irsr("verify", "--backend", "onnx", "--json")
     assert outcome.status == 0
     assert 0 < json.loads(outcome.out)["checks"][0]["error"] < 1e-4
+
+
+def with_manifest(change, path):
+    """Save a stored bundle after `change` has edited its manifest's JSON."""
+    stored = Path(__file__).parents[1] / "stored/bundles/unit-range-1.irsr"
+    with zipfile.ZipFile(stored) as old, zipfile.ZipFile(path, "w") as new:
+        change(fields := json.loads(old.read("manifest.json")))
+        for name in old.namelist():
+            new.writestr(name, json.dumps(fields) if name == "manifest.json" else old.read(name))
+    return path
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda fields: fields["parity"].pop("limits"), "limits"),
+        (lambda fields: fields["estimate"].pop("npu_ms"), "npu_ms"),
+        (lambda fields: fields["tools"].clear(), "rknn-toolkit2"),
+        (lambda fields: fields.update(precision="fp8"), "fp8"),
+        (lambda fields: fields["contract"].update(scale="2"), "contract.scale"),
+        (lambda fields: fields["contract"].update(size_multiple=[0, 0]), "size_multiple"),
+        (lambda fields: fields["contract"].update(colour=True), "colour"),
+        (lambda fields: fields["contract"]["stages"]["settings"].update(gamma=2), "gamma"),
+        (lambda fields: fields["contract"]["stages"]["settings"].update(skip="area"), "area"),
+    ],
+)
+def test_a_wrong_field_is_named_on_load(irsr, tmp_path, change, words):
+    path = with_manifest(change, tmp_path / "a.irsr")
+    assert irsr("verify", path, "--backend=onnx").refused("a.irsr", words)

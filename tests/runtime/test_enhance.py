@@ -11,11 +11,12 @@ from irsr.evaluation import probes
 from irsr.evaluation.bursts import span
 from irsr.evaluation.scoring import bicubic
 from irsr.runtime import DEFAULT_BUNDLE, IrsrError, Upscaler
+from irsr.runtime.backends.protocol import Traits
 from irsr.runtime.contract import Contract, Size, StageSpec
-from irsr.runtime.images import read_frames, write_frames
-from irsr.runtime.stages.noise import noise_level
-from irsr.runtime.stages.restoration import Dials
-from irsr.runtime.stages.stripes import stripe_offsets
+from irsr.runtime.io.images import read_frames, write_frames
+from irsr.runtime.stages.family import Dials
+from irsr.runtime.stages.restoration.noise import noise_level
+from irsr.runtime.stages.restoration.stripes import stripe_offsets
 from irsr.runtime.upscaler import upscale_planes
 from tests.frames import block_means, scene
 
@@ -58,7 +59,7 @@ def assert_within_range(result, frame):
 class WildGraph:
     """Returns anything at all, as a badly quantised one might."""
 
-    concurrency, any_size = 1, False
+    traits = Traits("test")
 
     def __init__(self, scale):
         self.channels = (2 * scale) ** 2

@@ -6,7 +6,7 @@ import pytest
 from irsr.evaluation.metrics import psnr, ssim
 from irsr.evaluation.scoring import bicubic, score_frame
 from irsr.runtime.contract import Contract
-from irsr.runtime.images import write_frames
+from irsr.runtime.io.images import write_frames
 from tests.frames import scene
 
 
@@ -30,7 +30,8 @@ def test_ssim_of_one_window_follows_the_definition():
 
 def test_bicubic_gains_nothing_over_itself():
     assert (
-        score_frame(lambda low: [bicubic(low, 3)], Contract(3, None), scene(161, 121)).gain_db == 0
+        score_frame(lambda low: [bicubic(low[0], 3)], Contract(3, None), scene(161, 121)).gain_db
+        == 0
     )
 
 

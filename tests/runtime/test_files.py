@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from irsr.runtime import DEFAULT_BUNDLE
-from irsr.runtime.images import read_frames, write_frames
+from irsr.runtime.io.images import read_frames, write_frames
 from tests.frames import scene
 
 

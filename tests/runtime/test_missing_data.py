@@ -5,8 +5,8 @@ import pytest
 from PIL import Image
 
 from irsr.runtime import Upscaler
-from irsr.runtime.images import read_frames, read_pages, write_frames
-from irsr.runtime.no_data import find_no_data
+from irsr.runtime.io.images import read_frames, read_pages, write_frames
+from irsr.runtime.io.no_data import find_no_data
 from tests.frames import scene
 from tests.runtime.test_files import save
 

@@ -18,8 +18,8 @@ from irsr.runtime.arrays import unpack, unpacked_lines
 from irsr.runtime.backends.native_tensor import NativeTensor
 from irsr.runtime.backends.npu import NpuBackend
 from irsr.runtime.backends.rknn_api import Layout, TensorAttributes
-from irsr.runtime.bundle import ANY_SIZE_ENTRY
-from irsr.runtime.images import write_frames
+from irsr.runtime.bundle.archive import ANY_SIZE_ENTRY
+from irsr.runtime.io.images import write_frames
 from tests.frames import scene
 from tests.standin.server import StandIn
 from tests.standin.sysfs import write_tree

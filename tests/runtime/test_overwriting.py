@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from irsr.runtime import DEFAULT_BUNDLE, batch
-from irsr.runtime.images import read_frames, write_frames
+from irsr.runtime import DEFAULT_BUNDLE
+from irsr.runtime.io import batch
+from irsr.runtime.io.images import read_frames, write_frames
 from tests.frames import scene
 from tests.runtime.test_files import grey, save
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from irsr.runtime import DEFAULT_BUNDLE, Bundle, IrsrError, Upscaler
-from irsr.runtime.bundle import ANY_SIZE_ENTRY
+from irsr.runtime.bundle.archive import ANY_SIZE_ENTRY
 from irsr.runtime.contract import Size
 from irsr.runtime.tiling import cheapest_graph, tile_count
 from tests.frames import scene
@@ -18,7 +18,7 @@ SIZES = ["160x120", "256x192", "320x256", "384x288", "640x512", "1280x1024"]
 
 def npu_ms(bundle, size):
     graph = cheapest_graph([each.manifest for each in bundle.by_size()], Size(*size))
-    return tile_count(graph, Size(*size)) * graph.estimate["npu_ms"]
+    return tile_count(graph, Size(*size)) * graph.estimate.npu_ms
 
 
 def test_the_default_has_a_graph_for_each_common_camera(npu, shipped):
@@ -53,7 +53,10 @@ def test_a_cpu_runs_each_static_graph_if_there_is_none_for_any_size(shipped, ups
 def test_the_self_test_covers_every_size(irsr, shipped, tmp_path):
     main, small, other, *_ = shipped.by_size()
     answer = "selftest/output_0.npy"
-    wrong = replace(other, entries={**other.entries, answer: other.entries[answer][:-4] + bytes(4)})
+    content = other.entries[answer]
+    wrong = replace(
+        other, entries={**other.entries, answer: content[:-8] + bytes(4) + content[-4:]}
+    )
     Bundle.joined([small, wrong]).save(tmp_path / "a.irsr")
     outcome = irsr("verify", tmp_path / "a.irsr", "--backend=onnx")
     assert outcome.status == 1
@@ -87,7 +90,7 @@ def test_stream_advises_a_size_only_if_the_bundle_lacks_it(
 
 
 def test_a_format_1_bundle_opens_as_before(irsr, npu):
-    path = Path(__file__).parents[1] / "stored/bundle-v1.irsr"
+    path = Path(__file__).parents[1] / "stored/bundles/packed-detail-3.irsr"
     bundle = npu.register(Bundle.load(path))
     assert bundle.by_size() == [bundle]
     for backend in ("onnx", "npu"):

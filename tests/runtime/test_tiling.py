@@ -6,9 +6,9 @@ import pytest
 
 from irsr.runtime import Upscaler
 from irsr.runtime.arrays import pack, unpack
-from irsr.runtime.bundle import ANY_SIZE_ENTRY
+from irsr.runtime.bundle.archive import ANY_SIZE_ENTRY
 from irsr.runtime.contract import Contract, Size, StageSpec
-from irsr.runtime.stages.protocol import whole_outputs
+from irsr.runtime.stages.family import whole_outputs
 from irsr.runtime.tiling import Tiling, fitted_tile
 from tests.frames import block_means, scene
 
@@ -60,8 +60,8 @@ def test_fitted_tiles_cover_little_more_than_the_frame(shipped, seed):
 def test_fitted_tiles_give_what_the_npus_would(shipped, upscaler, size):
     static = {name: data for name, data in shipped.entries.items() if name != ANY_SIZE_ENTRY}
     fixed = Upscaler(replace(shipped, entries=static))
-    assert upscaler.backend.any_size
-    assert not fixed.backend.any_size
+    assert upscaler.backend.traits.any_size
+    assert not fixed.backend.traits.any_size
     frame = scene(*size, level=0, span=300, dtype=np.float32)
     difference = upscaler(frame) - fixed(frame)  # the gate sees each tile, with its padding
     assert np.abs(difference).max() < 5

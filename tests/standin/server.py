@@ -15,7 +15,7 @@ import numpy as np
 
 from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.bundle import ONNX_ENTRY, RKNN_ENTRY
-from irsr.runtime.selftest import self_test_inputs
+from irsr.runtime.bundle.selftest import self_test_inputs
 
 FLOAT16, INT8 = 1, 2
 

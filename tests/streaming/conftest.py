@@ -4,16 +4,18 @@ from functools import partial
 
 import numpy as np
 import pytest
+from msgspec import structs
 
 from irsr.cli import options
 from irsr.runtime import Upscaler
+from irsr.runtime.backends.protocol import Traits
 from irsr.runtime.contract import Size
 
 STREAM = [sys.executable, "-m", "irsr.cli", "stream"]
 
 
 class NoDetail:
-    concurrency, any_size = 1, False
+    traits = Traits("test")
 
     def run(self, inputs):
         return [np.zeros((1, 16, *inputs[0].shape[2:]), np.float32)]
@@ -25,7 +27,7 @@ class NoDetail:
 @pytest.fixture
 def instant(shipped):
     """The real host stages around a graph that takes no time, for tests of the frames' flow."""
-    small = replace(shipped, manifest=replace(shipped.manifest, padded_size=Size(64, 64)))
+    small = replace(shipped, manifest=structs.replace(shipped.manifest, padded_size=Size(64, 64)))
     return Upscaler(small, lambda _: NoDetail())
 
 

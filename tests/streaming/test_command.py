@@ -16,7 +16,7 @@ import numpy as np
 import pytest
 
 from irsr.runtime import Upscaler
-from irsr.runtime.images import read_frames
+from irsr.runtime.io.images import read_frames
 from irsr.runtime.streaming.pixels import Palette
 from irsr.runtime.streaming.sources import open_source
 from tests.conftest import needs

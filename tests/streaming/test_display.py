@@ -11,7 +11,7 @@ ROOM = scene()
 
 def shown(frames, **choices):
     display = Display(Mapping(**choices))
-    return np.array([display.table(f, i / 30)[f] for i, f in enumerate(frames)], float)
+    return np.array([display.follow(f, i / 30)[f] for i, f in enumerate(frames)], float)
 
 
 @pytest.mark.parametrize("side", [1, 12, 30])
@@ -45,12 +45,12 @@ def test_the_gain_is_capped_on_a_blank_wall(method):
 def test_warmer_is_never_darker(seed):
     rng = np.random.default_rng(seed)
     frame = rng.choice(rng.integers(0, 1 << 16, rng.integers(2, 50)), (9, 9)).astype(np.uint16)
-    table = Display(Mapping(rng.choice(["plateau", "percentile"]))).table(frame, 0)
+    table = Display(Mapping(rng.choice(["plateau", "percentile"]))).follow(frame, 0)
     assert (np.diff(table.astype(int)) >= 0).all()
 
 
 def test_ranges_and_damping():
-    locked = Display(Mapping("locked", (7000, 7255))).table(ROOM, 0)
+    locked = Display(Mapping("locked", (7000, 7255))).follow(ROOM, 0)
     assert locked[[0, 7000, 7100, 7255, 9000]].tolist() == [0, 0, 100, 255, 255]
     picture = shown([ROOM], method="percentile", range=(10, 90), max_gain=99)[0]
     assert [np.mean(picture == 0), np.mean(picture == 255)] == pytest.approx([0.1, 0.1], abs=0.03)
@@ -58,7 +58,7 @@ def test_ranges_and_damping():
     settled, damped = (shown(frames, damping=seconds).mean((1, 2)) for seconds in (0, 1))
     assert np.ptp(settled) < 0.01
     assert (damped[-1] - damped[0]) / (damped[1] - damped[0]) == pytest.approx(1 / np.e, abs=0.05)
-    assert Display(Mapping()).table(ROOM.astype(np.uint8), 0) is None
+    assert Display(Mapping()).follow(ROOM.astype(np.uint8), 0) is None
 
 
 @pytest.mark.parametrize("name", ["white-hot", "black-hot", "ironbow"])

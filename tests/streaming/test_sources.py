@@ -56,7 +56,7 @@ def test_rtsp_is_joined_again_after_a_drop_and_keeps_its_password(instant, caplo
             result = next(each for each in results if reopened)
     assert (result.after.shape, result.after.dtype) == ((96, 128), np.uint8)
     assert result.after.std() > 20
-    assert result.tally.frames + result.tally.dropped > 20
+    assert result.stats.frames + result.stats.dropped > 20
 
 
 def test_rtsp_keeps_the_cameras_times_and_the_gap_while_it_was_lost(instant, monkeypatch):
@@ -103,11 +103,11 @@ def test_a_slow_reader_gets_new_frames_from_a_live_source_and_all_from_a_pipe(in
             while len(made) < reading_from + 30:  # a reader thirty times slower than the camera
                 time.sleep(0.001)
     assert np.median(behind[5:]) < 3 * 30
-    assert result.tally.dropped > 300
+    assert result.stats.dropped > 300
 
     slowly = [time.sleep(0.005) or each for each in stream(instant, Source("pipe", numbered(30)))]
     assert [each.after[0, 0] for each in slowly] == list(range(30))
-    assert slowly[-1].tally.dropped == 0
+    assert slowly[-1].stats.dropped == 0
 
 
 def test_a_frame_does_not_wait_for_the_next(instant):

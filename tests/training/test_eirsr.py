@@ -9,8 +9,9 @@ from irsr.models.eirsr.attention import Rctb
 from irsr.models.registry import MODELS
 from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.contract import Size
-from irsr.runtime.images import write_frames
-from irsr.training.loss import controlled, relative_l1
+from irsr.runtime.io.images import write_frames
+from irsr.training.objectives.objective import Objective
+from irsr.training.recipe import Recipe
 from tests.frames import scene
 
 SWITCHES = ["ccb", "uscab", "rctb", "rows", "columns"]
@@ -70,7 +71,8 @@ def test_alpha_halves_at_each_fifth():
     zero, one = torch.zeros(1), torch.ones(1)
     batch = {"target": zero, "weight": one, "cleaned": one}
     alphas = [
-        controlled([zero], batch, done, relative_l1, 0.2) for done in (0, 0.19, 0.2, 0.5, 0.99)
+        Objective(None, Recipe(control=0.2)).total([zero], batch, done)
+        for done in (0, 0.19, 0.2, 0.5, 0.99)
     ]
     assert alphas == pytest.approx([0.2, 0.2, 0.1, 0.05, 0.0125])
 

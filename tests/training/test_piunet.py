@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 import torch
 
-from irsr.evaluation.proba_v import cpsnr, read_scene
+from irsr.evaluation.metrics import psnr
+from irsr.evaluation.proba_v import PEAK, best_match, read_scene
 from irsr.models.registry import MODELS
 from irsr.models.weights import Weights, load_network
 from irsr.runtime import IrsrError
-from irsr.runtime.images import write_frames
-from irsr.training.loss import shift_searched
+from irsr.runtime.io.images import write_frames
+from irsr.training.objectives.frame_stack import shift_searched
 from tests.frames import block_means, burst, scene
 
 FAMILY = [name for name, model in MODELS.items() if model.tile and name.startswith("piunet")]
@@ -68,7 +69,7 @@ def test_the_original_checkpoint_gives_the_originals_result(shared):
     expected = np.load(folder / "imgset0594_expected.npz")
     assert np.abs(image - expected["image"]).max() < 0.1
     assert np.allclose(spread, 2**0.5 * 2353.0723 * np.exp(expected["log_scale"]), rtol=1e-3)
-    assert cpsnr(image, truth) == pytest.approx(53.001, abs=1e-3)
+    assert psnr(*best_match(image, truth), PEAK) == pytest.approx(53.001, abs=1e-3)
     assert load_network("piunet", weights=folder / "piunet_nir.pt", frames=4).contract.frames == 4
 
 
@@ -125,7 +126,7 @@ def test_cpsnr_forgives_a_shift_an_offset_and_clouds():
     truth = scene(60, 48, dtype=float)
     image = np.roll(truth, (2, -3), (0, 1)) + 500 + np.resize([6.5535, -6.5535], truth.shape)
     truth[10:20, 10:20] = np.nan
-    assert cpsnr(image, truth) == pytest.approx(80, abs=1e-6)
+    assert psnr(*best_match(image, truth), PEAK) == pytest.approx(80, abs=1e-6)
 
 
 def test_training_and_scoring_on_proba_v_scenes(irsr, tmp_path):

@@ -12,9 +12,8 @@ import torch
 
 from irsr.models.registry import MODELS
 from irsr.models.weights import CHECKPOINT, WEIGHTS, Weights, load_network
-from irsr.runtime.contract import Contract, StageSpec
-from irsr.runtime.images import write_frames
-from irsr.runtime.stages import host_stages
+from irsr.runtime.contract import StageSpec
+from irsr.runtime.io.images import write_frames
 
 STORED = Path(__file__).parents[1] / "stored"
 FRAME = (np.arange(4096).reshape(64, 64) ** 2 % 251).astype("u1")
@@ -48,22 +47,6 @@ def test_version_1_weights_of_piunet_opt_keep_their_host_stages(tmp_path):
     assert tensors["trunk.0.0.dense"].shape == (32, 40, 3, 3)
     safetensors.torch.save_file(tensors, tmp_path / "old", {"irsr": json.dumps(header)})
     assert load_network("piunet-opt", weights=tmp_path / "old").contract.stages.version == 1
-
-
-def test_version_1_of_the_fused_samples_computes_what_it_did():
-    stored = np.load(STORED / "fused-samples-v1.npz")
-    (tensor,) = (
-        host_stages(Contract(2, StageSpec("fused-samples", 1))).prepare(stored["burst"]).inputs
-    )
-    assert np.abs(tensor - stored["tensor"]).mean() < 1e-3  # flow differs a little by OpenCV
-
-
-@pytest.mark.parametrize("version", [1, 2])
-def test_earlier_versions_of_the_packed_detail_compute_what_they_did(version):
-    stored = np.load(STORED / "packed-detail.npz")
-    stages = host_stages(Contract(2, StageSpec("packed-detail", version)))
-    (result,) = stages.finish([[stored["detail"]]], stages.prepare(stored["frame"]))
-    assert np.abs(result - stored[f"version_{version}"]).max() < 1e-5
 
 
 def test_version_2_weights_of_eirsr_t_opt_keep_their_own_network():

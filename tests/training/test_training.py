@@ -14,11 +14,11 @@ from irsr.models.census import census
 from irsr.models.registry import MODELS
 from irsr.models.weights import CHECKPOINT, WEIGHTS, Weights, load_network
 from irsr.runtime import IrsrError
-from irsr.runtime.images import write_frames
-from irsr.runtime.stages import host_stages
+from irsr.runtime.io.images import write_frames
 from irsr.runtime.stages.local_range import LocalRange
 from irsr.training.loop import schedule, train
-from irsr.training.loss import loss_for, within_range
+from irsr.training.objectives import objective_for
+from irsr.training.objectives.restoration import WithinRange
 from irsr.training.patches import Patches
 from irsr.training.recipe import Recipe
 from irsr.training.soap import Soap
@@ -174,10 +174,11 @@ def test_a_share_of_zero_leaves_a_source_out(data):
 
 
 def test_finishing_the_target_gives_the_truth():
-    stages = host_stages(MODELS["eirsr-t-opt"].create(2).contract)
+    objective = objective_for(MODELS["eirsr-t-opt"].create(2).contract, Recipe())
+    stages = objective.stages
     low, truth = degrade(scene(128, 96), 2)
-    example = stages.example(low, truth, np.random.default_rng(0))
-    (finished,) = stages.finish([[example.target]], stages.prepare(low))
+    example = objective.example(low[None], truth, np.random.default_rng(0))
+    (finished,) = stages.finish([[example["target"]]], stages.prepare(low[None]))
     error = np.abs(finished - truth)
     LocalRange.of(low).clip(truth)
     assert np.abs(finished - truth).max() < 0.01 < error.max()
@@ -187,22 +188,23 @@ def test_finishing_the_target_gives_the_truth():
 @pytest.mark.parametrize("faithful", [False, True])
 def test_the_loss_sees_what_the_host_returns(faithful, scale):
     contract = MODELS["eirsr-t-opt"].create(scale, faithful=faithful).contract
-    stages, rng = host_stages(contract), np.random.default_rng(0)
+    objective, rng = objective_for(contract, Recipe()), np.random.default_rng(0)
+    stages = objective.stages
     low, truth = through_camera(scene(64 * scale, 48 * scale, level=0, dtype="f4"), scale, rng)
-    example = stages.example(low, truth, rng)
-    output = rng.normal(0, 0.5, example.target.shape).astype(np.float32)
-    (finished,) = stages.finish([[output]], stages.prepare(low))
+    example = objective.example(low[None], truth, rng)
+    output = rng.normal(0, 0.5, example["target"].shape).astype(np.float32)
+    (finished,) = stages.finish([[output]], stages.prepare(low[None]))
     expected = np.linalg.norm(finished - truth) / np.linalg.norm(bicubic(low, scale) - truth)
-    batch = {k: torch.from_numpy(v) for k, v in example._asdict().items() if v is not None}
-    loss = loss_for(contract, Recipe())([torch.from_numpy(output)], batch, 0)
+    batch = {k: torch.from_numpy(v) for k, v in example.items()}
+    loss = objective.loss([torch.from_numpy(output)], batch, 0)
     assert loss.item() == pytest.approx(expected, rel=0.02)
 
 
 def test_no_gradient_pushes_an_output_further_past_its_limit():
     output = torch.full((1, 1, 1, 2), 2.0, requires_grad=True)
-    limits = torch.tensor([-1.0, 1]).reshape(1, 2, 1, 1)
-    batch = {"target": torch.tensor([1.5, 0]), "weight": torch.ones(1), "extra": limits}
-    within_range([output], batch, 0).backward()
+    one = torch.ones(1)
+    batch = {"target": torch.tensor([1.5, 0]), "weight": one, "low": -one, "high": one}
+    WithinRange(None, Recipe()).loss([output], batch, 0).backward()
     assert output.grad.flatten()[0] == 0 < output.grad.flatten()[1]
 
 

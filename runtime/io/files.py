@@ -1,0 +1,46 @@
+"""Writing files so that a failure loses nothing, and reading other programs' text."""
+
+from __future__ import annotations
+
+import errno
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from irsr.runtime.errors import FrameError, IrsrError
+
+# Faults of one name, which need not stop the rest of a folder as a full disk does.
+_BAD_NAME = errno.ENAMETOOLONG, errno.EISDIR, errno.EINVAL, errno.EILSEQ
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """Open a file to write. `path` ends up whole, or as it was."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        kind = FrameError if error.errno in _BAD_NAME else IrsrError
+        raise kind(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Write a file so that it appears whole or not at all."""
+    with replacing(path) as file:
+        file.write(content)
+
+
+def as_lines(content: bytes) -> list[str]:
+    """Decode text in any of Unicode's encodings into lines. Digits survive the others too."""
+    return content.decode(json.detect_encoding(content), errors="replace").splitlines()
