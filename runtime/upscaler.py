@@ -78,11 +78,13 @@ class Upscaler:
         """Fuse each frame of a video with those just before it."""
         return map(self.fuse, sliding_bursts(map(_copied, video), self.contract, length))
 
-    def planes(self, frame: Frame | Sequence[Frame]) -> list[Frame]:
+    def planes(self, frame: Frame | Sequence[Frame], dials: Dials | None = None) -> list[Frame]:
         """Upscale a frame or a burst. A burst model adds its uncertainty to the list."""
         frames = as_burst(frame, self.contract)
         graph = self.graph_for(Size(*frames[0].shape[::-1]))
-        return upscale_planes(frames, graph.contract, graph.padded_size, self.backend, self.dials)
+        return upscale_planes(
+            frames, graph.contract, graph.padded_size, self.backend, dials or self.dials
+        )
 
     @property
     def frames_in_flight(self) -> int:

@@ -49,7 +49,7 @@ class Display:
     """Follows a video, and gives each frame a table from its counts to levels."""
 
     def __init__(self, mapping: Mapping) -> None:
-        self._mapping, self._seconds = mapping, 0.0
+        self.mapping, self._seconds = mapping, 0.0
         self._curve: Frame | None = None
 
     def follow(self, frame: Frame, seconds: float) -> Frame | None:
@@ -64,15 +64,15 @@ class Display:
         return (self._curve + np.float32(0.5)).astype(np.uint8)
 
     def _approach(self, wanted: Frame, elapsed: float) -> None:
-        if self._curve is None or not self._mapping.damping:
+        if self._curve is None or not self.mapping.damping:
             self._curve = wanted
         else:  # a gap in the video counts for little, or the picture would jump after it
-            share = -math.expm1(-min(elapsed / self._mapping.damping, 0.25))
+            share = -math.expm1(-min(elapsed / self.mapping.damping, 0.25))
             self._curve += np.float32(share) * (wanted - self._curve)
 
     def _wanted(self, frame: Frame) -> Frame | None:
         """None if the frame is constant, as behind a shutter: it says nothing of the scene."""
-        mapping = self._mapping
+        mapping = self.mapping
         if mapping.method == "locked" and mapping.range:
             return _through(np.array(mapping.range), np.array([0, _WHITE]), 0)
         step = max(1, round(math.sqrt(frame.size / _SAMPLES)))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from irsr.runtime.arrays import Frame
+from irsr.runtime.io.units import Calibration
 
 DEFAULT_FPS, MAX_FPS = 30.0, 1000.0
 
@@ -38,6 +39,8 @@ class Source:
     #: Whether `reading` gives each frame's time.
     has_timestamps: bool = False
     reading: Reading = field(default_factory=Reading)
+    #: What turns its counts into degrees, if that is known.
+    calibration: Calibration | None = None
 
 
 def plausible_fps(stated: float, otherwise: float = DEFAULT_FPS) -> float:

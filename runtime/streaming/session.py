@@ -10,6 +10,7 @@ from contextlib import closing
 from irsr.runtime.arrays import Frame
 from irsr.runtime.stages.bursts import sliding_bursts
 from irsr.runtime.streaming.bad_pixels import BadPixels
+from irsr.runtime.streaming.controls import Controls
 from irsr.runtime.streaming.display import Display, Mapping
 from irsr.runtime.streaming.feed import Arrival, Feed
 from irsr.runtime.streaming.pixels import Palette
@@ -28,6 +29,8 @@ def stream(
     live: bool = False,
     mapping: Mapping | None = None,
     palette: str = "white-hot",
+    history: int | None = None,
+    controls: Controls | None = None,
     bad_pixels: Frame | None = None,
     on_arrival: Callable[[Arrival], None] | None = None,
 ) -> Generator[Result, None, None]:
@@ -35,8 +38,10 @@ def stream(
 
     `live` makes a pipe or a file drop old frames, as a camera always does. `on_arrival` is called
     on the source's thread with each frame as it came, before any is dropped or repaired.
+    `controls` stands for `mapping`, `palette` and `history`, and can be changed meanwhile.
     """
-    display, colours = Display(mapping or Mapping()), Palette(palette)
+    controls = controls or Controls(mapping or Mapping(), Palette(palette), history=history)
+    display = Display(controls.mapping)
     repair = None if bad_pixels is None else BadPixels(bad_pixels)
     contract, times = upscaler.contract, deque[float](maxlen=_RATE_WINDOW)
 
@@ -45,7 +50,7 @@ def stream(
             yield arrival._replace(frame=repair.repaired(arrival.frame)) if repair else arrival
 
     def upscale(recent: list[Arrival]) -> tuple[Arrival, Frame]:
-        return recent[0], upscaler.planes([arrival.frame for arrival in recent])[0]
+        return recent[0], upscaler.planes([arrival.frame for arrival in recent], controls.dials)[0]
 
     with closing(Feed(source, live, on_arrival)) as feed:
         # Each frame in hand makes a live picture older, so there it keeps as few as fill the cores.
@@ -60,5 +65,7 @@ def stream(
                 latency_ms = 1000 * (now - arrival.received)
                 stats = StreamStats(number, feed.dropped, fps, latency_ms, feed.damaged)
                 before, _, seconds, duration = arrival
+                if display.mapping is not controls.mapping:
+                    display = Display(controls.mapping)
                 table = display.follow(before, seconds)
-                yield Result(before, after, seconds, duration, table, colours, stats)
+                yield Result(before, after, seconds, duration, table, controls.palette, stats)
