@@ -23,8 +23,8 @@ def chosen_degradation(contract: Contract, choice: str | None = None) -> str:
     """Check and return `choice`, or else the degradation that a model is meant for."""
     if choice not in (None, CAMERA, POOL):
         raise IrsrError(f"the degradation must be {CAMERA} or {POOL}, not {choice!r}")
-    if contract.is_burst and choice == CAMERA:
-        raise IrsrError("the camera model is for single frames: a burst has its own noise")
+    if choice == CAMERA and not contract.reference:
+        raise IrsrError("the camera model moves too far for a model that has no reference frame")
     pooled = contract.is_burst or host_stages(contract).keeps_block_means
     return choice or (POOL if pooled else CAMERA)
 

@@ -23,5 +23,11 @@ def _from_version_2(header: dict[str, Any]) -> None:
         run = run.get("start")
 
 
+def _from_version_3(header: dict[str, Any]) -> None:
+    """Until version 4, piunet-opt's host stages were version 2 unless it said otherwise."""
+    if header["model"] == "piunet-opt":
+        header["settings"].setdefault("stages", 2)
+
+
 #: Each takes a header from one format version to the next, in place.
-MIGRATIONS = [_from_version_1, _from_version_2]
+MIGRATIONS = [_from_version_1, _from_version_2, _from_version_3]

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from irsr.models.blocks import LEAK, CompactConv
 from irsr.models.network import Network
 from irsr.runtime.contract import Contract, Size, StageSpec
-from irsr.runtime.stages.fused_samples import PACKING
+from irsr.runtime.stages.fused_samples.fusion import PACKING
 from irsr.runtime.stages.registration import CELL
 
 _WIDTH, _DEPTH = 32, 6
@@ -31,7 +31,7 @@ def _activation() -> nn.PReLU:
 class PiunetOpt(Network):
     """Eight convolutions that turn a burst's fused samples into detail and uncertainty."""
 
-    def __init__(self, scale: int, *, stages: int = 2) -> None:
+    def __init__(self, scale: int, *, stages: int = 3) -> None:
         """Make the network. `stages` is the version of the host stages that feed it."""
         super().__init__()
         self.contract = Contract(

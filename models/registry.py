@@ -116,7 +116,12 @@ MODELS = {
         ),
         _eirsr("eirsr", "EIRSR as published", eirsr.FULL),
         _eirsr("eirsr-t", "A smaller EIRSR", eirsr.TINY),
-        Model("piunet-opt", "Bursts of any length at video rate", PiunetOpt, recipe={"edges": 0.0}),
+        Model(
+            "piunet-opt",
+            "Bursts of any length at video rate",
+            PiunetOpt,
+            recipe={"degradation": "camera", "edges": 0.0, "sharp": 0.45, "points": 0.25},
+        ),
         _piunet("piunet", "PIUnet as published", piunet.ORIGINAL, (3, 2, 4)),
         _piunet("piunet-residual", "PIUnet on a reference frame", piunet.RESIDUAL, _ANY_SCALE),
         _piunet("piunet-residual-v2", "The same, with GroupNorm", piunet.RESIDUAL_V2, _ANY_SCALE),

@@ -18,7 +18,7 @@ from irsr.models.registry import DEFAULT_WEIGHTS, MODELS, SHIPPED_NAMES, find_mo
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.io.files import write_atomically
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 #: A checkpoint is a weights file that also holds tensors under this prefix.
 TRAINING_PREFIX = "training/"
 #: In a run's folder.

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irsr.runtime.arrays import Frame
+from irsr.runtime.arrays import Frame, store_sum
 from irsr.runtime.backends import BackendChoice, open_backend
 from irsr.runtime.backends.npu import CORES, Cores
 from irsr.runtime.backends.protocol import Backend
@@ -18,11 +18,13 @@ from irsr.runtime.bundle.shipped import choose_bundle
 from irsr.runtime.contract import Contract, Size
 from irsr.runtime.errors import FrameError
 from irsr.runtime.io.no_data import fill_no_data, find_no_data, restore_no_data
+from irsr.runtime.limits import as_frame
 from irsr.runtime.progress import progress
 from irsr.runtime.stages import host_stages
-from irsr.runtime.stages.bursts import as_burst, sliding_bursts
-from irsr.runtime.stages.family import Dials, Measured
-from irsr.runtime.threads import ordered_map
+from irsr.runtime.stages.bursts import Recent, as_burst
+from irsr.runtime.stages.family import Cleaned, Dials, Measured
+from irsr.runtime.streaming.video import Video, checked_history
+from irsr.runtime.threads import ordered_map, prompt_map
 from irsr.runtime.tiling import Tiling, cheapest_graph, fitted_tile, tile_count
 
 
@@ -76,14 +78,30 @@ class Upscaler:
 
     def window(self, video: Iterable[Frame], length: int | None = None) -> Iterator[Fused]:
         """Fuse each frame of a video with those just before it."""
-        return map(self.fuse, sliding_bursts(map(_copied, video), self.contract, length))
+        recent = Recent(self.contract, length)
+        return (self.fuse(recent.burst(_copied(frame))) for frame in video)
 
-    def planes(self, frame: Frame | Sequence[Frame], dials: Dials | None = None) -> list[Frame]:
+    def video(self, frames: Iterable[Frame], history: int | None = None) -> Iterator[Frame]:
+        """Upscale a video's frames, in order, each after a clean-up with those before it.
+
+        `history` is the most frames that are averaged, and 1 is off. No result waits for a later
+        frame, so `frames` is read on a thread of its own.
+        """
+        history, video = checked_history(history, self.contract), Video(self.contract)
+        steps = (video.step(as_frame(_copied(frame)), history) for frame in frames)
+        return prompt_map(lambda step: self.planes(*step)[0], steps, self.frames_in_flight)
+
+    def planes(
+        self,
+        frame: Frame | Sequence[Frame],
+        cleaned: Cleaned | None = None,
+        dials: Dials | None = None,
+    ) -> list[Frame]:
         """Upscale a frame or a burst. A burst model adds its uncertainty to the list."""
-        frames = as_burst(frame, self.contract)
+        frames, dials = as_burst(frame, self.contract), dials or self.dials
         graph = self.graph_for(Size(*frames[0].shape[::-1]))
         return upscale_planes(
-            frames, graph.contract, graph.padded_size, self.backend, dials or self.dials
+            frames, graph.contract, graph.padded_size, self.backend, dials, cleaned
         )
 
     @property
@@ -112,24 +130,35 @@ def upscale_planes(
     tile: Size,
     backend: Backend,
     dials: Dials | None = None,
+    cleaned: Cleaned | None = None,
 ) -> list[Frame]:
-    """Take a frame or a burst through the host stages and a graph that covers `tile`."""
+    """Take a frame or a burst through the host stages and a graph that covers `tile`.
+
+    `cleaned` stands in for the values of a single frame.
+    """
     frames = as_burst(given, contract)
     height, width = frames[0].shape
     masks = [find_no_data(frame) for frame in frames]
     values = [np.asarray(frame) for frame in frames]
-    filled = [f if mask is None else fill_no_data(f, mask) for f, mask in zip(values, masks)]
+    pairs = zip(values, masks)
+    filled = (
+        [cleaned.values] if cleaned else [f if m is None else fill_no_data(f, m) for f, m in pairs]
+    )
 
     size, stages = Size(width, height), host_stages(contract, dials)
     tile = fitted_tile(size, tile, contract) if backend.traits.any_size else tile
     tiling, gaps = Tiling(size, tile, contract), masks[0]
     padded = tiling.pad(np.stack(filled) if filled[1:] else filled[0][None])
-    prepared = stages.prepare(padded, Measured(size, None if gaps is None else tiling.pad(gaps)))
+    known = (None if x is None else tiling.pad(x) for x in (gaps, cleaned and cleaned.noise))
+    prepared = stages.prepare(padded, Measured(size, *known))
     tiles = (tiling.cut(prepared.inputs, index) for index in range(len(tiling)))
     results = ordered_map(backend.run, tiles, min(len(tiling), _in_flight(backend)))
     strips = tiling.strips(progress(results, "tile", len(tiling)) if len(tiling) > 1 else results)
     inside = np.s_[: height * contract.scale, : width * contract.scale]
     planes = [np.ascontiguousarray(plane[inside]) for plane in stages.finish(strips, prepared)]
+    if cleaned:
+        store_sum(planes[0], cleaned.level, image := np.empty_like(planes[0], values[0].dtype))
+        planes = [image]
     if gaps is not None:
         for index, plane in enumerate(planes):
             restore_no_data(plane, np.nan if index else values[0], gaps, contract.scale)

@@ -51,9 +51,9 @@ def photographed(truth: Frame, scale: int, recipe: Recipe, rng: np.random.Genera
     if noise and sometimes(0.08):
         truth = truth + np.float32(noise) * _lines(truth.shape, scale, rng)
 
-    frame = average_pool(cv2.filter2D(truth, -1, _lens(blur, rng)) if blur else truth, scale)
+    frame = average_pool(cv2.filter2D(truth, -1, lens(blur, rng)) if blur else truth, scale)
     if noise:
-        frame = _processed(frame + np.float32(noise) * _sensor_noise(frame.shape, rng), noise, rng)
+        frame = _processed(frame + np.float32(noise) * sensor_noise(frame.shape, rng), noise, rng)
     return Shot(frame, truth, emphasis)
 
 
@@ -70,8 +70,8 @@ def _processed(frame: Frame, noise: float, rng: np.random.Generator) -> Frame:
     return frame
 
 
-def _lens(blur: float, rng: np.random.Generator) -> Frame:
-    """A centred point spread function whose deviation is about `blur` of the truth's pixels."""
+def lens(blur: float, rng: np.random.Generator) -> Frame:
+    """Draw a point spread function whose deviation is about `blur` of the truth's pixels."""
     reach = int(3 * blur) + 1
     y, x = np.mgrid[-reach : reach + 1, -reach : reach + 1] / blur
     kind, angle = rng.random(), rng.uniform(0, np.pi)
@@ -92,12 +92,13 @@ def _lens(blur: float, rng: np.random.Generator) -> Frame:
     return (spread / spread.sum()).astype(np.float32)
 
 
-def _sensor_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Frame:
-    """Grain of unit deviation, with stripes down the columns and along the rows."""
+def sensor_noise(shape: tuple[int, ...], rng: np.random.Generator, deviation: float = 1) -> Frame:
+    """Draw grain of that deviation, with stripes both ways."""
     grain: Frame = rng.standard_normal(shape, np.float32)
     if rng.random() < 0.1:  # as a camera's own filter leaves it
         grain = cv2.GaussianBlur(grain, (5, 5), rng.uniform(0.3, 0.7), None, rng.uniform(0.3, 0.7))
         grain = grain / grain.std()
+    grain *= deviation
     for axis, usual in enumerate((0.35, 0.65)):
         strength = rng.uniform(0, 1.6 if rng.random() < 0.1 else usual)
         grain += np.expand_dims(strength * rng.standard_normal(shape[axis], np.float32), 1 - axis)

@@ -12,7 +12,7 @@ from irsr.evaluation.clean_up import guided_filter, sharpened
 from irsr.evaluation.degradation import CAMERA, with_sensor_noise
 from irsr.evaluation.proba_v import find_scenes, read_scene
 from irsr.evaluation.scenes import log_uniform
-from irsr.runtime.arrays import Tensor, average_pool
+from irsr.runtime.arrays import Frame, Tensor, average_pool
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.progress import progress
@@ -21,7 +21,7 @@ from irsr.training.crops import Crops, summarise
 from irsr.training.objectives import objective_for
 from irsr.training.objectives.objective import Example
 from irsr.training.recipe import Recipe
-from irsr.training.synthetic_bursts import troubled_burst
+from irsr.training.synthetic_bursts import filmed_burst, troubled_burst
 
 _SMALLEST_VIEW = 64  # pixels a side, for the flow
 _VIEWS_IN_HAND, _PATCHES_A_VIEW = 256, 4
@@ -54,7 +54,9 @@ class Patches:
         # noise and stripes. So patches are cut from larger views, each of which is used again.
         self._from_views = contract.is_burst or recipe.degradation == CAMERA
         side = max(2 * recipe.patch, _SMALLEST_VIEW) if self._from_views else recipe.patch
-        self._views_a_step = 1 if contract.is_burst else max(1, recipe.batch // _PATCHES_A_VIEW)
+        self._views_a_step: float = max(1, recipe.batch // _PATCHES_A_VIEW)
+        if contract.is_burst:
+            self._views_a_step = 0.5 if recipe.degradation == CAMERA else 1
         self._view = functools.lru_cache(2 * _VIEWS_IN_HAND)(self._new_view)
         scenes = find_scenes(folder) if contract.is_burst else []
         if scenes and contract.any_frames:
@@ -83,7 +85,7 @@ class Patches:
         if not self._from_views:
             return self._single_frame(rng)[1]
         in_hand = min(_VIEWS_IN_HAND, self._recipe.steps // 4 + 1)
-        number = step * self._views_a_step + int(rng.integers(in_hand))
+        number = int(step * self._views_a_step) + int(rng.integers(in_hand))
         (rows, columns), example = self._view(number)
         patch = self._recipe.patch
         top, left = (2 * int(rng.integers((side - patch) // 2 + 1)) for side in (rows, columns))
@@ -101,6 +103,12 @@ class Patches:
             return self._single_frame(rng)
         if self._scenes:
             burst, truth = self._scenes[rng.integers(len(self._scenes))]
+        elif self._recipe.degradation == CAMERA:
+            shot = filmed_burst(self._crops.draw(rng), self._contract, self._recipe, rng)
+            example = self.objective.example(shot.frame, shot.truth, rng)
+            assert shot.emphasis is not None
+            emphasis = _emphasise(example, shot.emphasis)
+            return shot.frame.shape[1:], {**example, "emphasis": emphasis[None, None]}
         else:
             burst = troubled_burst(truth := self._crops.draw(rng), self._contract, rng)
         return burst.shape[1:], self.objective.example(burst, truth, rng)
@@ -116,9 +124,15 @@ class Patches:
             frame = with_sensor_noise(frame, noise, noise * rng.uniform(0, 1.3), rng)
         example = self.objective.example(frame[None], truth, rng)
         if emphasis is not None:
-            weight = example["weight"]
-            example["weight"] = weight * average_pool(emphasis, len(truth) // weight.shape[2])
+            _emphasise(example, emphasis)
         if recipe.control:
             cleaned = sharpened(guided_filter(truth, _FLATTENED * span(truth)), recipe.sharpen)
             example["cleaned"] = self.objective.example(frame[None], cleaned, rng)["target"]
         return frame.shape, example
+
+
+def _emphasise(example: Example, emphasis: Frame) -> Frame:
+    """Multiply an example's weight by `emphasis`, and return that at the weight's size."""
+    pooled = average_pool(emphasis, len(emphasis) // example["weight"].shape[2])
+    example["weight"] = example["weight"] * pooled
+    return pooled

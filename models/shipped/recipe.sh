@@ -60,9 +60,9 @@ faithful() {
 }
 
 bursts() {
-    ship piunet-opt-x2 piunet-opt --steps 26000 --learning-rate 0.003 --generated 0.25 \
-        --zoomed 0.25 --grainy 0.3 \
-        --share deervision=0.2 --share thermitage=0.7 --share thermal-parser=1.5
+    bursts="--batch 8 --patch 64 --bfloat16 --weight-decay 0.03 --generated 0.12 --zoomed 0.15"
+    bursts="$bursts --grainy 0.2 --share hit-uav=0.6"
+    ship piunet-opt-x2 piunet-opt $bursts --steps 45000 --learning-rate 0.003
 }
 
 peers() {

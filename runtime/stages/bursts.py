@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import logging
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -50,12 +50,15 @@ def taken(frames: list[Item], contract: Contract, which: str | None = "first") -
     return frames[: contract.frames]
 
 
-def sliding_bursts(
-    video: Iterable[Item], contract: Contract, length: int | None = None
-) -> Iterator[list[Item]]:
-    """Yield each frame of a video with those just before it, newest first."""
-    recent: deque[Item] = deque(maxlen=length or contract.frames)
-    for frame in video:
-        recent.appendleft(frame)
-        lacking = 0 if contract.any_frames else (length or contract.frames) - len(recent)
-        yield [*recent, *[recent[-1]] * lacking]
+class Recent:
+    """The latest frames of a video, for a model to take as a burst."""
+
+    def __init__(self, contract: Contract, length: int | None = None) -> None:
+        self._length, self._fills = length or contract.frames, not contract.any_frames
+        self._frames: deque[Frame] = deque(maxlen=self._length)
+
+    def burst(self, frame: Frame) -> list[Frame]:
+        """Take in the next frame, and return it with those just before it, newest first."""
+        self._frames.appendleft(frame)
+        lacking = self._fills * (self._length - len(self._frames))
+        return [*self._frames, *[self._frames[-1]] * lacking]

@@ -33,6 +33,18 @@ class Measured(NamedTuple):
     size: Size
     #: True where a pixel had no data and has been filled in, padded as the frame is.
     missing: Frame | None = None
+    #: Each pixel's noise, padded too, if the frame has been cleaned and no longer shows it.
+    noise: Frame | None = None
+
+
+class Cleaned(NamedTuple):
+    """A video's frame after the clean-up over time."""
+
+    #: In float32, and less `level`.
+    values: Frame
+    level: float
+    #: The deviation of the noise that is left in each pixel.
+    noise: Frame
 
 
 class Dials(msgspec.Struct, frozen=True):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from irsr.runtime.arrays import Frame, average_pool, opencv_values
+from irsr.runtime.arrays import Frame, average_pool, cast_like, opencv_values, store_sum
 
 _NEIGHBOURS = np.ones((5, 5), np.uint8)
 _TINY = np.float32(1e-37)
@@ -39,6 +39,14 @@ class LocalRange(NamedTuple):
         for row in range(scale):
             lines = fine[row::scale]
             cv2.min(cv2.max(lines, low, lines), high, lines)
+
+    def store(self, fine: Frame, offset: Frame | float, result: Frame) -> None:
+        """Put `fine + offset` in `result`. The clip comes after rounding, so nothing undoes it."""
+        values = result if result.dtype == self.low.dtype else np.empty(result.shape)
+        store_sum(fine, offset, values)
+        self.clip(values)
+        if values is not result:
+            result[...] = cast_like(values, result)
 
     def centred_detail(self, fine: Frame, source: Frame) -> Frame:
         """Return what each block of `fine` adds to its source, made to sum to zero in range.

@@ -6,6 +6,8 @@ the reference's gradients, so most of their work is shared by every frame of a b
 
 from __future__ import annotations
 
+from collections.abc import Callable, Sequence
+
 import cv2
 import numpy as np
 
@@ -15,7 +17,6 @@ from irsr.runtime.arrays import Frame, average_pool, resize
 CELL = 8
 _SHRINK = 4  # for the coarse flow
 _SPACING, _POINTS = 2, CELL // 2  # pixels between sample points, and points along a cell
-_STEPS = 3
 _PRE_BLUR = 0.8  # pixels; aliasing would otherwise pull the flow towards whole pixels
 _NEAR, _WIDE, _WIDE_SHARE = 1.0, 13, 0.03  # cells; the wide window carries flow into flat areas
 
@@ -23,13 +24,13 @@ _NEAR, _WIDE, _WIDE_SHARE = 1.0, 13, 0.03  # cells; the wide window carries flow
 class Registrar:
     """Aligns float32 frames to one reference."""
 
-    def __init__(self, reference: Frame) -> None:
-        rows, columns = reference.shape
-        self.grid = np.empty((rows, columns, 2), np.float32)
-        self.grid[..., 0], self.grid[..., 1] = np.arange(columns), np.arange(rows)[:, None]
+    _steps, _coarse_stride = 3, 4
 
+    def __init__(self, reference: Frame, grid: Frame | None = None) -> None:
+        """Study the reference. `grid` is its `pixel_grid`, if that is at hand."""
+        self.grid = pixel_grid(reference.shape) if grid is None else grid
         smooth = _smoothed(reference)
-        black, white = np.percentile(smooth[::4, ::4], [0.5, 99.5])
+        black, white = np.percentile(np.sort(smooth[::4, ::4], None), [0.5, 99.5])
         self._gain = 1 / float(white - black or np.ptp(smooth) or 1)
         self._black = float(black) * self._gain
         smooth *= self._gain
@@ -45,19 +46,23 @@ class Registrar:
         self._coarse = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self._coarse.setFinestScale(0)
         self._coarse.setPatchSize(8)
-        self._coarse.setPatchStride(4)
+        self._coarse.setPatchStride(self._coarse_stride)
 
     def locate(self, frame: Frame) -> Frame:
         """Find each reference pixel's position in `frame`, as rows x columns x (x, y)."""
+        return self.grid + resize(self.flow(frame), CELL)
+
+    def flow(self, frame: Frame) -> Frame:
+        """Find how far on each of the reference's cells lies in `frame`, as (x, y)."""
         smooth = _smoothed(frame) * np.float32(self._gain)
         coarse = self._coarse.calc(self._small, self._as_bytes(smooth), None)  # type: ignore[call-overload]
         cells: Frame = _SHRINK * average_pool(coarse, CELL // _SHRINK)
         cells = cv2.merge([cv2.medianBlur(plane, 5) for plane in cv2.split(cells)])
-        for _ in range(_STEPS):
+        for _ in range(self._steps):
             cells = self._refined(
                 cv2.GaussianBlur(cells, (0, 0), 0.7, borderType=cv2.BORDER_REPLICATE), smooth
             )
-        return self.grid + resize(cells, CELL)
+        return cells
 
     def _refined(self, cells: Frame, smooth: Frame) -> Frame:
         moved = sample(smooth, self._points + resize(cells, _POINTS), cv2.INTER_LINEAR)
@@ -88,10 +93,21 @@ class Registrar:
         return np.clip(levels, 0, 255).astype(np.uint8)
 
 
-def typical(plane: Frame) -> float:
-    """Estimate the median, from about a thousand of the plane's values."""
+class QuickRegistrar(Registrar):
+    """Takes less care, which a video's next frame needs, being so like the last."""
+
+    _steps, _coarse_stride = 2, 7
+
+
+def pixel_grid(shape: Sequence[int]) -> Frame:
+    """Return each pixel's own position, as rows x columns x (x, y)."""
+    return cv2.merge(np.meshgrid(*(np.arange(side, dtype=np.float32) for side in shape[::-1])))
+
+
+def typical(plane: Frame, of: Callable[[Frame], Frame] = np.copy) -> float:
+    """Estimate the median `of` a plane, from about a thousand of its values."""
     step = max(1, round((plane.size / 1000) ** 0.5))
-    values = plane[::step, ::step].flatten()
+    values = of(plane[::step, ::step]).ravel()
     values.partition(values.size // 2)
     return float(values[values.size // 2])
 

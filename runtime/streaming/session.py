@@ -8,7 +8,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 
 from irsr.runtime.arrays import Frame
-from irsr.runtime.stages.bursts import sliding_bursts
+from irsr.runtime.limits import as_frame
 from irsr.runtime.streaming.bad_pixels import BadPixels
 from irsr.runtime.streaming.controls import Controls
 from irsr.runtime.streaming.display import Display, Mapping
@@ -16,6 +16,7 @@ from irsr.runtime.streaming.feed import Arrival, Feed
 from irsr.runtime.streaming.pixels import Palette
 from irsr.runtime.streaming.protocol import Source
 from irsr.runtime.streaming.sinks import Result, StreamStats
+from irsr.runtime.streaming.video import Step, Video, checked_history
 from irsr.runtime.threads import prompt_map
 from irsr.runtime.upscaler import Upscaler
 
@@ -44,21 +45,24 @@ def stream(
     display = Display(controls.mapping)
     repair = None if bad_pixels is None else BadPixels(bad_pixels)
     contract, times = upscaler.contract, deque[float](maxlen=_RATE_WINDOW)
+    video = Video(contract)
+    checked_history(controls.history, contract)  # before the source is read
 
-    def repaired(feed: Feed) -> Iterator[Arrival]:
+    def steps(feed: Feed) -> Iterator[tuple[Arrival, Step]]:
         for arrival in feed:
-            yield arrival._replace(frame=repair.repaired(arrival.frame)) if repair else arrival
+            frame = repair.repaired(arrival.frame) if repair else arrival.frame
+            step = video.step(as_frame(frame), checked_history(controls.history, contract))
+            yield arrival._replace(frame=frame), step
 
-    def upscale(recent: list[Arrival]) -> tuple[Arrival, Frame]:
-        return recent[0], upscaler.planes([arrival.frame for arrival in recent], controls.dials)[0]
+    def upscale(job: tuple[Arrival, Step]) -> tuple[Arrival, Frame]:
+        return job[0], upscaler.planes(*job[1], controls.dials)[0]
 
     with closing(Feed(source, live, on_arrival)) as feed:
         # Each frame in hand makes a live picture older, so there it keeps as few as fill the cores.
         # The NPU works beside the host, so filling both takes one more.
         fewest = upscaler.backend.traits.concurrency + upscaler.backend.traits.off_host
         workers = fewest if feed.live else upscaler.frames_in_flight + 1
-        jobs = sliding_bursts(repaired(feed), contract)
-        with closing(prompt_map(upscale, jobs, workers)) as results:
+        with closing(prompt_map(upscale, steps(feed), workers)) as results:
             for number, (arrival, after) in enumerate(results, 1):
                 times.append(now := time.monotonic())
                 fps = (len(times) - 1) / (now - times[0] or 1)

@@ -20,6 +20,7 @@ Batch = dict[str, torch.Tensor]
 #: By the class of the host stages.
 OBJECTIVES: dict[type, type[Objective]] = {}
 
+_CLIPPED_GRADIENT = 0.1  # with none, a pixel that is wrongly past its limit would stay there
 _CONTROL_STAGES = 5
 _BIAS_WEIGHT = 10  # a shift of the whole patch hardly shows in its RMS error, but it is a reading
 
@@ -68,3 +69,12 @@ def detail_example(given: Tensor, detail: Tensor, contrast: Frame) -> Example:
     # Bounded below, because a frame can be flat where its truth is not.
     unit = np.maximum(contrast, 1e-4 * base_error)[None, None]
     return {"input": given, "target": detail / unit, "weight": unit / base_error, "unit": unit}
+
+
+def clipped(values: torch.Tensor, batch: Batch) -> torch.Tensor:
+    """Clip values, and keep a little gradient where that would bring them back in range."""
+    within = values.clamp(batch["low"], batch["high"])
+    excess = values - within
+    # Where the target itself is past a limit, a gradient would push the value on for ever.
+    comes_back = (excess * (within - batch["target"])).detach() > 0
+    return within + _CLIPPED_GRADIENT * comes_back * (excess - excess.detach())

@@ -11,9 +11,7 @@ from torch.nn import functional
 
 from irsr.runtime.arrays import Burst, Frame, Tensor, less_level, pack, resize
 from irsr.runtime.stages.restoration import PACKING, Enhance, Faithful
-from irsr.training.objectives.objective import Batch, Example, Objective, relative_rms
-
-_CLIPPED_GRADIENT = 0.1  # with none, a pixel that is wrongly past its limit would stay there
+from irsr.training.objectives.objective import Batch, Example, Objective, clipped, relative_rms
 
 
 class WithinRange(Objective, family=Enhance):
@@ -40,7 +38,7 @@ class WithinRange(Objective, family=Enhance):
         return example
 
     def loss(self, outputs: list[torch.Tensor], batch: Batch, progress: float) -> torch.Tensor:
-        return relative_rms(_clipped(outputs[0], batch), batch)
+        return relative_rms(clipped(outputs[0], batch), batch)
 
 
 class CentredWithinRange(WithinRange, family=Faithful):
@@ -57,18 +55,9 @@ class CentredWithinRange(WithinRange, family=Faithful):
 
         room = {name: batch[name] - source for name in ("low", "high", "target")}
         detail = output - source
-        detail = _clipped(detail - functional.conv2d(detail, averaging), room)
+        detail = clipped(detail - functional.conv2d(detail, averaging), room)
         drift = functional.conv2d(detail, averaging)
         limit = torch.where(drift > 0, room["low"], room["high"])
         # Differentiating the share would divide by almost nothing wherever a block is nearly flat.
         shares = ((detail - limit) / (drift - limit)).nan_to_num(1).clamp(0, side**2).detach()
         return relative_rms(source + detail - shares * drift, batch)
-
-
-def _clipped(values: torch.Tensor, batch: Batch) -> torch.Tensor:
-    """Clip values, and keep a little gradient where that would bring them back in range."""
-    clipped = values.clamp(batch["low"], batch["high"])
-    excess = values - clipped
-    # Where the target itself is past a limit, a gradient would push the value on for ever.
-    comes_back = (excess * (clipped - batch["target"])).detach() > 0
-    return clipped + _CLIPPED_GRADIENT * comes_back * (excess - excess.detach())

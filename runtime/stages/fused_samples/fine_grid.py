@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from irsr.runtime.arrays import Frame, average_pool, resize
+from irsr.runtime.stages.fused_samples.samples import Samples
 
 _OVERRELAXATION = 1.5  # one longer step does the work of two
 _NEAR_CELLS = np.ones((5, 5), np.uint8)
@@ -23,8 +24,9 @@ class FineGrid:
         self._corners = self._bins * (np.arange(rows)[:, None] * self._pitch + np.arange(columns))
         self._count, self._total, self._squares = np.zeros((3, rows, columns), np.float32)
 
-    def add(self, weight: Frame, offsets: Frame, difference: Frame) -> None:
+    def add(self, samples: Samples) -> None:
         """Add one frame's samples, each at its offset from a pixel of the reference."""
+        weight, offsets, difference, _ = samples
         value = difference / self._unit
         weighted = weight * value
         bins = ((offsets + np.float32(0.5)) * np.float32(self._bins - 1e-3)).astype(np.int32)
@@ -34,6 +36,12 @@ class FineGrid:
         self._count += weight
         self._total += weighted
         cv2.accumulateProduct(weighted, value, self._squares)
+
+    def weigh(self, factors: Frame) -> None:
+        """Multiply the weight of every sample so far by its reference pixel's factor."""
+        self._sums *= resize(factors, self._bins, cv2.INTER_NEAREST)
+        for sums in (self._count, self._total, self._squares):
+            sums *= factors
 
     def by_pixel(self) -> tuple[Frame, Frame]:
         """Return the mean and the deviation of the differences in each reference pixel."""

@@ -22,14 +22,15 @@ from irsr.runtime.arrays import (
     Burst,
     Frame,
     Output,
-    cast_like,
+    average_pool,
     less_level,
     resize,
-    store_sum,
     unpacked_lines,
 )
 from irsr.runtime.arrays import Tensor as Tensor
+from irsr.runtime.arrays import cast_like as cast_like
 from irsr.runtime.arrays import pack as pack
+from irsr.runtime.arrays import store_sum as store_sum
 from irsr.runtime.contract import ParityLimits as ParityLimits
 from irsr.runtime.errors import IrsrError as IrsrError
 from irsr.runtime.records import Positive as Positive
@@ -37,6 +38,7 @@ from irsr.runtime.stages.bands import bands, enlarged_rows
 from irsr.runtime.stages.contrast import cell_peaks, envelope, high_pass, level
 from irsr.runtime.stages.family import Dials, HostStages, Measured, Prepared, Strips
 from irsr.runtime.stages.local_range import LocalRange, along_rows
+from irsr.runtime.stages.registration import typical
 from irsr.runtime.stages.restoration.noise import noise_level
 from irsr.runtime.stages.restoration.spikes import Spikes
 from irsr.runtime.stages.restoration.stripes import stripe_offsets
@@ -80,15 +82,18 @@ class Enhance(HostStages):
         clean = less_level(frame, zero)
         # Measured without padding or filling, so that neither can change the result.
         own = (clean if missing is None else np.where(missing, np.nan, clean))[:height, :width]
-        noise = noise_level(own)
-        self._remove_stripes(clean, own)
+        known = measured.noise if measured else None
+        noise = noise_level(own) if known is None else typical(known)
+        if known is None:  # a cleaned frame has lost its stripes already
+            self._remove_stripes(clean, own)
 
         peaks = cell_peaks(detail := high_pass(clean), _CELL)
         spikes = None if keep_spikes else Spikes.find(clean, detail, peaks, noise)
         if spikes:
             clean[spikes.rows, spikes.columns] -= spikes.heights
             peaks = cell_peaks(detail := high_pass(clean), _CELL)
-        told = np.float32(_NOISE_REACH * noise * max(1, self.dials.denoise))
+        local = noise if known is None else average_pool(known, PACKING)
+        told = np.float32(_NOISE_REACH * local * max(1, self.dials.denoise))
         contrast = np.maximum(envelope(peaks, _CELL // PACKING), told)
         planes = np.empty((1, PLANES, *contrast.shape), np.float32)
         for column, half in enumerate(cv2.split(detail.reshape(len(detail), -1, PACKING))):
@@ -113,7 +118,7 @@ class Enhance(HostStages):
             if context.spikes:
                 context.spikes.put_back(fine, rows)
             addends = self._addends(fine, context, rows)
-            _store(*addends, context.limits.rows(rows), result[rows.start * scale :][: len(fine)])
+            context.limits.rows(rows).store(*addends, result[rows.start * scale :][: len(fine)])
         return [result]
 
     def _remove_stripes(self, clean: Frame, own: Frame) -> None:
@@ -161,12 +166,3 @@ def _add_unpacked(detail: Output, contrast: Frame, fine: Frame) -> None:
     factors = along_rows(contrast, block)[:, 0]
     for row, line in enumerate(unpacked_lines(detail, block)):
         cv2.accumulateProduct(line, factors, fine[row::block])
-
-
-def _store(fine: Frame, offset: Frame | float, limits: LocalRange, result: Frame) -> None:
-    """Put `fine + offset` in `result`. The clip comes after rounding, so nothing can undo it."""
-    values = result if result.dtype == limits.low.dtype else np.empty(result.shape)
-    store_sum(fine, offset, values)
-    limits.clip(values)
-    if values is not result:
-        result[...] = cast_like(values, result)

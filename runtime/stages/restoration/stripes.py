@@ -35,6 +35,14 @@ def stripe_offsets(frame: Frame) -> tuple[Frame, Frame]:
     return _offsets(_quiet_steps(cv2.transpose(by_row))), _offsets(_quiet_steps(by_column))
 
 
+def without_stripes(frame: Frame) -> Frame:
+    """Subtract a float32 frame's stripes, in place, and return it."""
+    rows, columns = stripe_offsets(frame)
+    frame -= rows[:, None]
+    frame -= columns
+    return frame
+
+
 def _quiet_steps(bands: Frame) -> Frame:
     """The mean step from each column to the next, mostly from where the scene is smooth.
 

@@ -1,0 +1,76 @@
+"""Cleaning a video up over time, ahead of a single-frame model. It waits for no later frame."""
+
+from __future__ import annotations
+
+import cv2
+import numpy as np
+
+from irsr.runtime.arrays import Frame, less_level
+from irsr.runtime.contract import round_up
+from irsr.runtime.io.no_data import fill_no_data, find_no_data
+from irsr.runtime.stages.contrast import level
+from irsr.runtime.stages.family import Cleaned
+from irsr.runtime.stages.local_range import LocalRange
+from irsr.runtime.stages.registration import CELL
+from irsr.runtime.stages.restoration.noise import noise_level
+from irsr.runtime.streaming.clean_up.running_mean import RunningMean, Step
+from irsr.runtime.streaming.clean_up.sensor import Sensor
+from irsr.runtime.streaming.clean_up.shutter import Shutter
+
+_SMALLEST_SIDE = 64  # pixels, for the flow
+# A camera's noise lingers, so it falls more slowly than the square root of the count.
+_NOISE_DECAY = 0.42
+# Resampling softens the finest detail, and this much of an unsharp mask makes up for that.
+_UNSHARP_AMOUNT, _UNSHARP_BLUR = 0.4, 0.6
+
+
+class CleanUp:
+    """Takes a video's frames in order. A change of size or type starts it afresh."""
+
+    def __init__(self) -> None:
+        self._previous: Frame = np.empty(0)
+        self._last: Cleaned
+
+    def cleaned(self, given: Frame, history: int) -> Cleaned:
+        """Average a frame with up to `history - 1` earlier ones, wherever they show the same."""
+        frame, missing = np.asarray(given), find_no_data(given)
+        frame = frame.copy() if missing is None else fill_no_data(frame, missing)
+        previous, self._previous = self._previous, frame
+        if (frame.shape, frame.dtype) != (previous.shape, previous.dtype):
+            self._start(frame)
+        elif np.array_equal(frame, previous):  # frozen: its noise must not count twice
+            return self._last
+
+        (rows, columns), (height, width) = frame.shape, self._padded_shape
+        values = less_level(frame, self._level)
+        values = cv2.copyMakeBorder(
+            values, 0, height - rows, 0, width - columns, cv2.BORDER_REFLECT
+        )
+        noise = noise_level(values[:rows, :columns])
+        # A flat frame does not show the noise of its rounding.
+        noise = max(noise, 1e-6 * float(np.ptp(values)) + 1e-12 if frame.dtype.kind == "f" else 0.3)
+        if self._shutter.is_closed(values, noise):
+            self._sensor.forget_pattern()  # the camera is measuring its own anew
+            return self._last
+
+        corrected, guide = self._sensor.corrected(values, noise)
+        step = self._mean.add(corrected, guide, noise, history)
+        self._sensor.learn(step, noise)
+        mean = self._sharpened(step)
+        low, high = LocalRange.of(corrected)  # so that no temperature is invented
+        left = cv2.pow(step.frames[:rows, :columns], -_NOISE_DECAY) * np.float32(noise)
+        self._last = Cleaned(cv2.min(cv2.max(mean, low), high)[:rows, :columns], self._level, left)
+        return self._last
+
+    def _sharpened(self, step: Step) -> Frame:
+        """Make up for resampling, by as much as the recent frames have had."""
+        self._resampled += (step.resampled - self._resampled) / 8
+        detail = step.mean - cv2.GaussianBlur(step.mean, (3, 3), _UNSHARP_BLUR)
+        return step.mean + detail * np.float32(_UNSHARP_AMOUNT * self._resampled)
+
+    def _start(self, frame: Frame) -> None:
+        shape = tuple(max(_SMALLEST_SIDE, round_up(side, CELL)) for side in frame.shape)
+        self._padded_shape, self._level, self._resampled = shape, level(frame), 0.0
+        # The ends of 8-bit video are those of a display, which real targets reach.
+        self._sensor = Sensor(shape, self._level if frame.itemsize > 1 else None)
+        self._mean, self._shutter = RunningMean(shape), Shutter()

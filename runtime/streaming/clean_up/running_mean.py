@@ -1,0 +1,144 @@
+"""A mean of recent frames that follows the camera's motion.
+
+Resampling the mean for every frame would blur it. So it stays on a grid of its own, twice as fine
+as the frames', and moves only by whole steps of that. Each frame is predicted from it, and a share
+of the error is carried back to it.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from irsr.runtime.arrays import Frame, average_pool, resize
+from irsr.runtime.stages.changes import deviation, local_texture, smoothed_change, unchanged
+from irsr.runtime.stages.registration import CELL, QuickRegistrar, pixel_grid, sample, typical
+
+_CERTAIN = 5.3  # deviations, from which a change is taken to be real
+_FINE_SHARE = 0.22  # of the unsmoothed error, which catches a change in the finest detail
+_RESAMPLING_ERROR = 0.12  # of the texture, by which a moved prediction is wrong
+_MOST_BEND = 2.0  # pixels that the grids may differ by, before the mean takes the frame's grid
+_BETTER = 1.03  # how much better than standing still the flow must explain a frame
+_SAME_SCENE = 0.4  # the share of a frame that must match, or else there has been a cut
+
+
+class Step(NamedTuple):
+    """The result of one frame, on that frame's own grid."""
+
+    mean: Frame
+    #: How many frames each pixel averages.
+    frames: Frame
+    #: The frame less its prediction.
+    error: Frame
+    resampled: bool = False
+    #: How many pixels each cell's scene has moved since the last frame, if the camera surely has.
+    motion: Frame | None = None
+
+
+class RunningMean:
+    """Averages float32 frames of one `shape`, whose sides are multiples of `CELL`."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._last: Step | None = None
+        self._grid = pixel_grid(shape)
+        self._whole_grid = self._grid.astype(np.int16)
+        self._fine_grid = pixel_grid([2 * side for side in shape]).astype(np.int16)
+        #: Where each of the frame's pixels lies on the fine grid.
+        self._on_fine = 2 * self._grid + 0.5
+        self._fine: Frame = np.zeros(self._fine_grid.shape[:2], np.float32)
+        #: How far on each of the last frame's cells lies in `_fine`, in the frame's pixels.
+        self._flow = average_pool(0 * self._grid, CELL)
+
+    def add(self, frame: Frame, guide: Frame, noise: float, history: int) -> Step:
+        """Take in a frame. `guide` is the same, less any lone pixels that would mislead a flow."""
+        if (last := self._last) is None:
+            return self._restart(frame)
+        flow = QuickRegistrar(guide, self._grid).flow(average_pool(self._fine, 2))
+        predicted = sample(self._fine, self._on_fine + resize(2 * flow, CELL), cv2.INTER_LINEAR)
+        moved, still = (_misfit(guide, each) for each in (predicted, last.mean))
+        # On a blank wall a flow follows the noise, so it has to earn its place.
+        if resampled := bool(still.mean() > _BETTER * moved.mean()):
+            count = _moved(last.frames, self._whole_grid, flow - self._flow)
+        else:
+            predicted, count = last.mean, last.frames
+        if response := _changed_response(guide, predicted, noise):
+            gain, offset = response
+            predicted, self._fine = predicted * gain + offset, self._fine * gain + offset
+
+        error, texture = frame - predicted, local_texture(predicted)
+        if (kept := _kept(error, texture, noise)).mean() < _SAME_SCENE:
+            return self._restart(frame)
+        # As in a Kalman filter: the prediction's variance, in units of the noise's.
+        doubt = 1 / np.clip(count, 1e-6, history - 1)
+        if resampled:
+            doubt += np.square(np.minimum(texture, 1e3 * noise) * (_RESAMPLING_ERROR / noise))
+        share = np.maximum(doubt / (1 + doubt), 1 - kept)
+        correction = error * share
+        motion = _sure_motion(flow - self._flow, still > 1.5 * moved) if resampled else None
+        self._last = Step(predicted + correction, 1 / share, error, resampled, motion)
+        if not (resampled and self._carried_back(correction, flow)):
+            self._take_grid_of(self._last.mean)
+        return self._last
+
+    def _carried_back(self, correction: Frame, flow: Frame) -> bool:
+        """Move the mean after the frame and correct it, unless their grids differ too much."""
+        steps = np.rint([2 * typical(each) for each in cv2.split(flow)]).astype(np.float32)
+        self._flow = flow - steps / 2
+        if np.mean(np.abs(self._flow) > _MOST_BEND) > 0.05:
+            return False
+        size = self._fine.shape[::-1]
+        self._fine = cv2.getRectSubPix(self._fine, size, (np.add(size, -1) / 2 + steps).tolist())
+        self._fine += _moved(resize(correction, 2, cv2.INTER_CUBIC), self._fine_grid, -2 * self._flow)
+        return True
+
+    def _take_grid_of(self, mean: Frame) -> None:
+        self._fine, self._flow = resize(mean, 2, cv2.INTER_CUBIC), np.zeros_like(self._flow)
+
+    def _restart(self, frame: Frame) -> Step:
+        self._take_grid_of(frame)
+        self._last = Step(frame, np.ones_like(frame), np.zeros_like(frame))
+        return self._last
+
+
+def _moved(plane: Frame, grid: Frame, flow: Frame) -> Frame:
+    """Move each cell of a plane by whole pixels. Whatever comes from outside it is 0."""
+    steps, side = np.rint(flow).astype(np.int16), len(plane) // len(flow)
+    # Each (x, y) is repeated as one value, several times faster than OpenCV enlarges pairs.
+    pairs = steps.view(np.int32)[..., 0].repeat(side, axis=1).repeat(side, axis=0)
+    positions = grid + pairs.view(np.int16).reshape(grid.shape)
+    return cv2.remap(plane, positions, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+
+
+def _kept(error: Frame, texture: Frame, noise: float) -> Frame:
+    """Return how far each pixel's past can be trusted, from 0 to 1."""
+    change = smoothed_change(error)
+    # Capped, so that a change all over the frame cannot pass for noise.
+    usual = min(deviation(change), 1.5 * noise)
+    fine = np.abs(error) * (_FINE_SHARE * min(1, usual / (0.3 * noise)))
+    return unchanged(np.maximum(np.abs(change), fine), usual, texture, _CERTAIN)
+
+
+def _misfit(frame: Frame, prediction: Frame) -> Frame:
+    """Measure each cell's error in a prediction, at a scale where noise counts for little."""
+    error = average_pool(frame - prediction, 2)
+    return average_pool(np.abs(error - np.float32(typical(error))), CELL // 2)
+
+
+def _changed_response(frame: Frame, predicted: Frame, noise: float) -> tuple[float, float] | None:
+    """Fit the gain and offset by which a camera's response has just changed, if it clearly has."""
+    now, before = (average_pool(each, CELL).astype(float) for each in (frame, predicted))
+    change, centred = now - before, before - before.mean()
+    slope = float(np.sum(change * centred) / (np.sum(centred**2) or 1))
+    plain, sloped = (each - typical(each) for each in (change, change - slope * before))
+    slope *= deviation(sloped) < 0.6 * deviation(plain)
+    offset = typical(change - slope * before)
+    return (1 + slope, offset) if slope or abs(offset) > noise / 2 else None
+
+
+def _sure_motion(flow: Frame, better: Frame) -> Frame | None:
+    """Return each cell's motion, if most cells move and many are `better` explained for it."""
+    across, down = cv2.split(flow)
+    is_sure = np.hypot(typical(across), typical(down)) > 0.5 and better.mean() > 0.1
+    return cv2.magnitude(across, down) if is_sure else None
