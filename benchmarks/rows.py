@@ -25,6 +25,7 @@ LABELS = {
     "prepare_ms": "prepare, ms",
     "copies_ms": "copies, ms",
     "finish_ms": "finish, ms",
+    "clean_up_ms": "clean-up over time, ms",
     "onnxruntime_ms": "onnxruntime on the CPU, ms",
     "latency_ms": "whole frame, ms",
     "latency_p95_ms": "  95th percentile",
@@ -167,6 +168,9 @@ def _heading(manifest: Manifest, timings: Timings) -> Row:
     row.put("npu_high_ms", manifest.estimate.npu_ms_high, "estimated")
     for stage in _HOST_STAGES:
         row.put(f"{stage}_ms", timings.milliseconds[stage].percentile(50), "measured")
+    if clean_up := timings.milliseconds.get("clean_up"):
+        note = "a video's frames take this too, one after another, and the rates leave it out"
+        row.put("clean_up_ms", clean_up.percentile(50), "measured", note)
     return row
 
 

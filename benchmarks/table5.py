@@ -65,6 +65,7 @@ def estimate(bundle: Bundle, protocol: Protocol) -> Row:
     """Make a row with no board."""
     with closing(Stopwatch(bundle, open_backend(bundle, "onnx"))) as stopwatch:
         stopwatch.warm_up(protocol.seconds / 10)
+        stopwatch.time_clean_up()
         return estimated_row(bundle.manifest, stopwatch.repeat(protocol.seconds))
 
 

@@ -12,15 +12,18 @@ import numpy as np
 
 from irsr.board.sampling import Histogram, Sampler
 from irsr.board.sensors import Sensor, discover
+from irsr.evaluation.video_probes import hand_held, noisy
 from irsr.runtime.arrays import Frame, Output, Tensor
 from irsr.runtime.backends.npu import CORES, NpuBackend
 from irsr.runtime.backends.protocol import Backend
 from irsr.runtime.bundle import Bundle
 from irsr.runtime.bundle.selftest import self_test_frame, self_test_inputs
 from irsr.runtime.progress import Bar
+from irsr.runtime.streaming.video import Video, checked_history
 from irsr.runtime.upscaler import Upscaler, upscale
 
 _WARM_UP_SECONDS = 1.0  # the NPU's load is averaged over this long, and clocks take time to rise
+_SHAKE = 8  # pixels
 _LONGEST_IDLE_SECONDS, _LONGEST_RATE_SECONDS = 60.0, 20.0
 
 
@@ -29,6 +32,7 @@ class Timings:
     """The times of frames that ran one at a time, from one thread."""
 
     #: For "prepare", "graph", "finish" and "total"; on the NPU also "npu" and "copies".
+    #: For a model that has a clean-up over time, also "clean_up".
     milliseconds: dict[str, Histogram] = field(default_factory=lambda: defaultdict(Histogram))
     frames: int = 0
     seconds: float = 0.0
@@ -78,6 +82,16 @@ class Stopwatch:
         self.timings.seconds += time.perf_counter() - start
         return self.timings
 
+    def time_clean_up(self) -> None:
+        """Time the clean-up over time on a hand-held video, if the model has one."""
+        contract = self._manifest.contract
+        if (history := checked_history(None, contract)) > 1:
+            video, scene = Video(contract), np.pad(self._frame[0], _SHAKE, "reflect").astype("f4")
+            for frame in noisy(hand_held(scene, history, _SHAKE)):
+                counts, began = frame.astype(np.uint16), time.perf_counter()
+                video.step(counts, history)
+                self.record(clean_up=time.perf_counter() - began)
+
     def run(self, inputs: list[Tensor]) -> Sequence[Output]:
         self._graph_began = time.perf_counter()
         outputs = self._backend.run(inputs)
@@ -105,6 +119,7 @@ def profile(bundle: Bundle, seconds: float) -> Profile:
         stopwatch.warm_up(seconds)
         with Sampler(sensors) as loaded:
             timings = stopwatch.repeat(seconds, loaded.heard_from_all)
+        stopwatch.time_clean_up()
         allocated = backend.allocated_bytes()
     rates = {
         cores: frame_rate(bundle, cores, min(seconds / 2, _LONGEST_RATE_SECONDS))

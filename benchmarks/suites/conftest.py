@@ -8,8 +8,11 @@ import numpy as np
 import pytest
 
 from irsr.runtime import Upscaler
+from irsr.runtime.arrays import keep_freed_memory
 from tests.board.conftest import board, wheel_cache  # noqa: F401 (fixtures)
 from tests.conftest import npu, shipped, sysroot  # noqa: F401 (fixtures)
+
+keep_freed_memory()  # as the command does, and the manual advises
 
 
 @pytest.fixture

@@ -18,6 +18,9 @@ _TAIL = np.array([0, 0.001, 0.005, 0.015])
 _SHARES = np.concatenate([_TAIL, np.linspace(0, 1, 33)[1:-1], 1 - _TAIL[::-1]])
 # Beside the plateau, a little linear contrast, so that thinly filled ranges are not flat.
 _LINEAR_SHARE, _MOST_LINEAR = 0.3, 0.03
+# When these quantiles all move by more than those shares of their span at once, the camera's level
+# has jumped. When most move, each its own way, there has been a cut or a change of gain.
+_MIDDLE, _JUMP, _CUT = np.linspace(0.15, 0.85, 8), 0.04, 0.15
 
 
 @dataclass(frozen=True)
@@ -51,17 +54,33 @@ class Display:
     def __init__(self, mapping: Mapping) -> None:
         self.mapping, self._seconds = mapping, 0.0
         self._curve: Frame | None = None
+        self._middle = np.zeros_like(_MIDDLE)
 
     def follow(self, frame: Frame, seconds: float) -> Frame | None:
         """Take in the video's next frame, and return its table. 8-bit video is mapped already."""
         if frame.dtype == np.uint8:
             return None
         elapsed, self._seconds = max(0, seconds - self._seconds), max(seconds, self._seconds)
-        if (wanted := self._wanted(frame)) is not None:
-            self._approach(wanted, elapsed)
+        step = max(1, round(math.sqrt(frame.size / _SAMPLES)))
+        counts = np.sort(frame[::step, ::step], axis=None, kind="stable")
+        if self.mapping.method == "locked" and self.mapping.range:
+            self._curve = _through(np.array(self.mapping.range), np.array([0, _WHITE]), 0)
+        elif counts[0] < counts[-1]:  # a constant frame says nothing of the scene
+            self._allow_for_jumps(counts[(_MIDDLE * len(counts)).astype(int)].astype(float))
+            self._approach(self._wanted(counts), elapsed)
         if self._curve is None:
             return np.full(len(_COUNTS), _WHITE // 2, np.uint8)
         return (self._curve + np.float32(0.5)).astype(np.uint8)
+
+    def _allow_for_jumps(self, middle: Frame) -> None:
+        """Move the curve with a jump in level, and forget it after a cut."""
+        changes, span = middle - self._middle, max(np.ptp(self._middle), 20 / self.mapping.max_gain)
+        self._middle, shift = middle, round(changes.mean())
+        if self._curve is not None and abs(shift) > max(_JUMP * span, 3 * np.ptp(changes)):
+            self._curve = self._curve.take(np.arange(len(_COUNTS)) - shift, mode="clip")
+            changes -= shift
+        if np.sort(np.abs(changes))[len(changes) // 2] > _CUT * span:
+            self._curve = None
 
     def _approach(self, wanted: Frame, elapsed: float) -> None:
         if self._curve is None or not self.mapping.damping:
@@ -70,15 +89,9 @@ class Display:
             share = -math.expm1(-min(elapsed / self.mapping.damping, 0.25))
             self._curve += np.float32(share) * (wanted - self._curve)
 
-    def _wanted(self, frame: Frame) -> Frame | None:
-        """None if the frame is constant, as behind a shutter: it says nothing of the scene."""
+    def _wanted(self, counts: Frame) -> Frame:
+        """Return the curve that suits a frame's sorted counts."""
         mapping = self.mapping
-        if mapping.method == "locked" and mapping.range:
-            return _through(np.array(mapping.range), np.array([0, _WHITE]), 0)
-        step = max(1, round(math.sqrt(frame.size / _SAMPLES)))
-        counts = np.sort(frame[::step, ::step], axis=None, kind="stable")
-        if counts[0] == counts[-1]:
-            return None
         plateau = mapping.method == "plateau"
         shares = _SHARES if plateau else np.divide(mapping.range or (1, 99), 100)
         # Spread a little, since many pixels may have one count.

@@ -54,8 +54,11 @@ def stream(
             step = video.step(as_frame(frame), checked_history(controls.history, contract))
             yield arrival._replace(frame=frame), step
 
-    def upscale(job: tuple[Arrival, Step]) -> tuple[Arrival, Frame]:
-        return job[0], upscaler.planes(*job[1], controls.dials)[0]
+    def upscale(job: tuple[Arrival, Step]) -> tuple[Arrival, Frame, Frame]:
+        arrival, (burst, cleaned) = job
+        after = upscaler.planes(burst, cleaned, controls.dials)[0]
+        # The display follows the cleaned picture, which a shutter does not reach.
+        return arrival, after, after if cleaned else arrival.frame
 
     with closing(Feed(source, live, on_arrival)) as feed:
         # Each frame in hand makes a live picture older, so there it keeps as few as fill the cores.
@@ -63,7 +66,7 @@ def stream(
         fewest = upscaler.backend.traits.concurrency + upscaler.backend.traits.off_host
         workers = fewest if feed.live else upscaler.frames_in_flight + 1
         with closing(prompt_map(upscale, steps(feed), workers)) as results:
-            for number, (arrival, after) in enumerate(results, 1):
+            for number, (arrival, after, followed) in enumerate(results, 1):
                 times.append(now := time.monotonic())
                 fps = (len(times) - 1) / (now - times[0] or 1)
                 latency_ms = 1000 * (now - arrival.received)
@@ -71,5 +74,5 @@ def stream(
                 before, _, seconds, duration = arrival
                 if display.mapping is not controls.mapping:
                     display = Display(controls.mapping)
-                table = display.follow(before, seconds)
+                table = display.follow(followed, seconds)
                 yield Result(before, after, seconds, duration, table, controls.palette, stats)

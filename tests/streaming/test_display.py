@@ -49,12 +49,23 @@ def test_warmer_is_never_darker(seed):
     assert (np.diff(table.astype(int)) >= 0).all()
 
 
+@pytest.mark.parametrize("method", ["plateau", "percentile"])
+@pytest.mark.parametrize("shutter", [0, 10])
+@pytest.mark.parametrize(
+    "after", [ROOM + 15, ROOM - 900, 2 * ROOM - 7150, scene(seed=3, level=9000, span=2000)]
+)
+def test_a_jump_a_cut_or_a_change_of_gain_leaves_no_trace(method, shutter, after):
+    closed = np.random.default_rng(0).normal(7400, 2, (shutter, *ROOM.shape)).astype(np.uint16)
+    picture = shown([*[ROOM] * 5, *closed, after], method=method)[-1]
+    assert np.abs(picture - shown([after], method=method)[0]).max() <= 1
+
+
 def test_ranges_and_damping():
     locked = Display(Mapping("locked", (7000, 7255))).follow(ROOM, 0)
     assert locked[[0, 7000, 7100, 7255, 9000]].tolist() == [0, 0, 100, 255, 255]
     picture = shown([ROOM], method="percentile", range=(10, 90), max_gain=99)[0]
     assert [np.mean(picture == 0), np.mean(picture == 255)] == pytest.approx([0.1, 0.1], abs=0.03)
-    frames = [ROOM] + [ROOM + 20] * 30
+    frames = [ROOM] + [ROOM + 2] * 30
     settled, damped = (shown(frames, damping=seconds).mean((1, 2)) for seconds in (0, 1))
     assert np.ptp(settled) < 0.01
     assert (damped[-1] - damped[0]) / (damped[1] - damped[0]) == pytest.approx(1 / np.e, abs=0.05)

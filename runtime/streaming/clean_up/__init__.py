@@ -11,7 +11,7 @@ from irsr.runtime.io.no_data import fill_no_data, find_no_data
 from irsr.runtime.stages.contrast import level
 from irsr.runtime.stages.family import Cleaned
 from irsr.runtime.stages.local_range import LocalRange
-from irsr.runtime.stages.registration import CELL
+from irsr.runtime.stages.registration import CELL, typical
 from irsr.runtime.stages.restoration.noise import noise_level
 from irsr.runtime.streaming.clean_up.running_mean import RunningMean, Step
 from irsr.runtime.streaming.clean_up.sensor import Sensor
@@ -19,7 +19,10 @@ from irsr.runtime.streaming.clean_up.shutter import Shutter
 
 _SMALLEST_SIDE = 64  # pixels, for the flow
 # A camera's noise lingers, so it falls more slowly than the square root of the count.
-_NOISE_DECAY = 0.42
+_NOISE_DECAY, _MOST_UNEVEN = 0.42, 1.7
+# In deviations of the noise: how far the mean may pass a frame's local range, how far its level may
+# trail the camera's, and how far a still pixel may move before it is seen to.
+_RANGE_MARGIN, _MOST_LAG, _SLACK = 3, 1.5, 0.1
 # Resampling softens the finest detail, and this much of an unsharp mask makes up for that.
 _UNSHARP_AMOUNT, _UNSHARP_BLUR = 0.4, 0.6
 
@@ -30,6 +33,7 @@ class CleanUp:
     def __init__(self) -> None:
         self._previous: Frame = np.empty(0)
         self._last: Cleaned
+        self._lag = 0.0
 
     def cleaned(self, given: Frame, history: int) -> Cleaned:
         """Average a frame with up to `history - 1` earlier ones, wherever they show the same."""
@@ -56,21 +60,38 @@ class CleanUp:
         corrected, guide = self._sensor.corrected(values, noise)
         step = self._mean.add(corrected, guide, noise, history)
         self._sensor.learn(step, noise)
-        mean = self._sharpened(step)
-        low, high = LocalRange.of(corrected)  # so that no temperature is invented
+        mean = self._sharpened(step, LocalRange.of(corrected), _RANGE_MARGIN * noise)
+        mean = self._steadied(mean[:rows, :columns], step, noise, history)
         left = cv2.pow(step.frames[:rows, :columns], -_NOISE_DECAY) * np.float32(noise)
-        self._last = Cleaned(cv2.min(cv2.max(mean, low), high)[:rows, :columns], self._level, left)
+        # A change that was let through is real, and the network must not take it for noise.
+        left = np.minimum(left, _MOST_UNEVEN * typical(left))
+        if self._resampled < 0.9:  # before a still camera, the sensor's own pattern is left too
+            left = np.maximum(left, (1 - self._resampled) * noise_level(mean))
+        self._last = Cleaned(mean, self._level, left)
         return self._last
 
-    def _sharpened(self, step: Step) -> Frame:
-        """Make up for resampling, by as much as the recent frames have had."""
+    def _sharpened(self, step: Step, limits: LocalRange, margin: float) -> Frame:
+        """Make up for the recent resampling, but invent no temperature outside the limits."""
         self._resampled += (step.resampled - self._resampled) / 8
-        detail = step.mean - cv2.GaussianBlur(step.mean, (3, 3), _UNSHARP_BLUR)
-        return step.mean + detail * np.float32(_UNSHARP_AMOUNT * self._resampled)
+        amount = _UNSHARP_AMOUNT * self._resampled
+        soft = cv2.GaussianBlur(step.mean, (3, 3), _UNSHARP_BLUR)
+        sharp = cv2.addWeighted(step.mean, 1 + amount, soft, -amount, 0)
+        return cv2.min(cv2.max(sharp, limits.low - margin), limits.high + margin)
+
+    def _steadied(self, mean: Frame, step: Step, noise: float, history: int) -> Frame:
+        """Average the wobble of the camera's level, and hold a still picture still."""
+        lag, most = (self._lag + step.drift) * (1 - 1 / history), _MOST_LAG * noise
+        # A real jump is followed at once.
+        self._lag = min(max(lag, -most), most) if 0 < abs(step.drift) < 2 * most else 0
+        mean = mean - np.float32(self._lag)
+        if step.resampled or step.frames.max() == 1:
+            return mean
+        return cv2.min(cv2.max(self._last.values, mean - _SLACK * noise), mean + _SLACK * noise)
 
     def _start(self, frame: Frame) -> None:
         shape = tuple(max(_SMALLEST_SIDE, round_up(side, CELL)) for side in frame.shape)
-        self._padded_shape, self._level, self._resampled = shape, level(frame), 0.0
+        self._padded_shape, self._level = shape, level(frame)
+        self._resampled = self._lag = 0.0
         # The ends of 8-bit video are those of a display, which real targets reach.
         self._sensor = Sensor(shape, self._level if frame.itemsize > 1 else None)
         self._mean, self._shutter = RunningMean(shape), Shutter()

@@ -16,11 +16,13 @@ from irsr.runtime.arrays import Frame, average_pool, resize
 from irsr.runtime.stages.changes import deviation, local_texture, smoothed_change, unchanged
 from irsr.runtime.stages.registration import CELL, QuickRegistrar, pixel_grid, sample, typical
 
-_CERTAIN = 5.3  # deviations, from which a change is taken to be real
+_CERTAIN = 4.7  # deviations, from which a change is taken to be real
+_FILTERED, _BURSTS = 0.7, 0.47  # of the noise within one frame
 _FINE_SHARE = 0.22  # of the unsmoothed error, which catches a change in the finest detail
 _RESAMPLING_ERROR = 0.12  # of the texture, by which a moved prediction is wrong
 _MOST_BEND = 2.0  # pixels that the grids may differ by, before the mean takes the frame's grid
-_BETTER = 1.03  # how much better than standing still the flow must explain a frame
+# How much better than standing still the flow must explain a frame: to start, and to go on.
+_BETTER = 1.15, 1.03
 _SAME_SCENE = 0.4  # the share of a frame that must match, or else there has been a cut
 
 
@@ -32,6 +34,8 @@ class Step(NamedTuple):
     frames: Frame
     #: The frame less its prediction.
     error: Frame
+    #: How far the level of the whole frame has just moved.
+    drift: float = 0
     resampled: bool = False
     #: How many pixels each cell's scene has moved since the last frame, if the camera surely has.
     motion: Frame | None = None
@@ -59,16 +63,19 @@ class RunningMean:
         predicted = sample(self._fine, self._on_fine + resize(2 * flow, CELL), cv2.INTER_LINEAR)
         moved, still = (_misfit(guide, each) for each in (predicted, last.mean))
         # On a blank wall a flow follows the noise, so it has to earn its place.
-        if resampled := bool(still.mean() > _BETTER * moved.mean()):
+        most = 4 * typical(still)  # so that one moving object cannot decide it
+        before, after = (np.minimum(each, most).mean() for each in (still, moved))
+        if resampled := bool(before > _BETTER[last.resampled] * after):
             count = _moved(last.frames, self._whole_grid, flow - self._flow)
         else:
             predicted, count = last.mean, last.frames
-        if response := _changed_response(guide, predicted, noise):
-            gain, offset = response
-            predicted, self._fine = predicted * gain + offset, self._fine * gain + offset
+        gain, offset = _response(guide, predicted, noise)
+        predicted = predicted * gain + offset
+        if resampled:
+            self._fine = (self._fine if gain == 1 else self._fine * gain) + offset
 
         error, texture = frame - predicted, local_texture(predicted)
-        if (kept := _kept(error, texture, noise)).mean() < _SAME_SCENE:
+        if (kept := _kept(error, texture * (resampled / 2), noise)).mean() < _SAME_SCENE:
             return self._restart(frame)
         # As in a Kalman filter: the prediction's variance, in units of the noise's.
         doubt = 1 / np.clip(count, 1e-6, history - 1)
@@ -77,7 +84,9 @@ class RunningMean:
         share = np.maximum(doubt / (1 + doubt), 1 - kept)
         correction = error * share
         motion = _sure_motion(flow - self._flow, still > 1.5 * moved) if resampled else None
-        self._last = Step(predicted + correction, 1 / share, error, resampled, motion)
+        self._last = Step(
+            predicted + correction, 1 / share, error, offset * (gain == 1), resampled, motion
+        )
         if not (resampled and self._carried_back(correction, flow)):
             self._take_grid_of(self._last.mean)
         return self._last
@@ -89,8 +98,9 @@ class RunningMean:
         if np.mean(np.abs(self._flow) > _MOST_BEND) > 0.05:
             return False
         size = self._fine.shape[::-1]
-        self._fine = cv2.getRectSubPix(self._fine, size, (np.add(size, -1) / 2 + steps).tolist())
-        self._fine += _moved(resize(correction, 2, cv2.INTER_CUBIC), self._fine_grid, -2 * self._flow)
+        moved = cv2.getRectSubPix(self._fine, size, (np.add(size, -1) / 2 + steps).tolist())
+        spread = resize(correction, 2, cv2.INTER_CUBIC)
+        self._fine = cv2.add(moved, _moved(spread, self._fine_grid, -2 * self._flow), moved)
         return True
 
     def _take_grid_of(self, mean: Frame) -> None:
@@ -114,10 +124,13 @@ def _moved(plane: Frame, grid: Frame, flow: Frame) -> Frame:
 def _kept(error: Frame, texture: Frame, noise: float) -> Frame:
     """Return how far each pixel's past can be trusted, from 0 to 1."""
     change = smoothed_change(error)
-    # Capped, so that a change all over the frame cannot pass for noise.
-    usual = min(deviation(change), 1.5 * noise)
-    fine = np.abs(error) * (_FINE_SHARE * min(1, usual / (0.3 * noise)))
-    return unchanged(np.maximum(np.abs(change), fine), usual, texture, _CERTAIN)
+    usual = deviation(change)
+    # A camera that filters its own noise over time lets it through in rare bursts.
+    if deviation(error) < _FILTERED * noise:
+        usual = max(usual, _BURSTS * noise)
+    usual = min(usual, 1.5 * noise)  # or a change all over the frame could pass for noise
+    size = np.maximum(np.abs(change), np.abs(error) * _FINE_SHARE)
+    return unchanged(size, usual, texture, _CERTAIN)
 
 
 def _misfit(frame: Frame, prediction: Frame) -> Frame:
@@ -126,15 +139,14 @@ def _misfit(frame: Frame, prediction: Frame) -> Frame:
     return average_pool(np.abs(error - np.float32(typical(error))), CELL // 2)
 
 
-def _changed_response(frame: Frame, predicted: Frame, noise: float) -> tuple[float, float] | None:
-    """Fit the gain and offset by which a camera's response has just changed, if it clearly has."""
+def _response(frame: Frame, predicted: Frame, noise: float) -> tuple[float, float]:
+    """Fit the change in a camera's gain and level. The gain is 1 unless that is clearly wrong."""
     now, before = (average_pool(each, CELL).astype(float) for each in (frame, predicted))
     change, centred = now - before, before - before.mean()
     slope = float(np.sum(change * centred) / (np.sum(centred**2) or 1))
     plain, sloped = (each - typical(each) for each in (change, change - slope * before))
-    slope *= deviation(sloped) < 0.6 * deviation(plain)
-    offset = typical(change - slope * before)
-    return (1 + slope, offset) if slope or abs(offset) > noise / 2 else None
+    slope *= deviation(plain) > max(1.6 * deviation(sloped), noise / 2)
+    return 1 + slope, typical(change - slope * before)
 
 
 def _sure_motion(flow: Frame, better: Frame) -> Frame | None:
