@@ -17,7 +17,7 @@ from typing import Any
 
 from tabulate import tabulate
 
-from irsr.benchmarks import bursts, peers, plots, reports, single_frame, table5
+from irsr.benchmarks import bursts, peers, plots, reports, single_frame, table5, video
 from irsr.benchmarks.ablation import ablation
 from irsr.benchmarks.estimator_error import accuracy, fit, read_tables
 from irsr.benchmarks.fidelity import dials, fidelity
@@ -104,6 +104,13 @@ def _variants(arguments: argparse.Namespace) -> str:
     return _table(rows, "Model|dB gained (measured)|Worst burst", "", "+.2f", "+.2f")
 
 
+def _video(arguments: argparse.Namespace) -> str:
+    headers = "Way|dB over bicubic (measured)|Worst clip"
+    gains = _table(video.gains(arguments.frames), headers, "", "+.2f", "+.2f")
+    headers = "Check (measured)|`--history 1`|Cleaned up"
+    return f"{gains}\n\n" + _table(video.steadiness(arguments.clips), headers, "", ".2f", ".2f")
+
+
 def _table5(precision: str) -> str:
     bundles = table5.bundles(["eirsr-t-opt"], precision=precision)
     rows = [table5.estimate(bundle, table5.Protocol(seconds=5)) for bundle in bundles]
@@ -144,6 +151,7 @@ SECTIONS: dict[str, Callable[[argparse.Namespace], str]] = {
     "fidelity": lambda arguments: _table(fidelity(arguments.frames), "Check|Measured"),
     "table5-fp16": lambda _: _table5("fp16"),
     "table5-int8": lambda _: _table5("int8"),
+    "video": _video,
     "piunet-opt": _piunet_opt,
     "sequences": _sequences,
     "piunet": lambda arguments: _table(bursts.piunet(*arguments.piunet), "Figure|Value"),
@@ -159,10 +167,11 @@ def main() -> None:
     parser.add_argument("--timings", type=Path, help="a CSV of per-layer times from boards")
     parser.add_argument("--training", type=Path, help="frames for the short training runs")
     parser.add_argument("--sequences", type=Path, help="a folder of videos, or of frames' folders")
+    parser.add_argument("--clips", type=Path, help="TIFFs of video from a fixed camera")
     parser.add_argument("--piunet", type=Path, nargs=2, metavar=("BUNDLE", "PROBA_V_SCENES"))
     parser.add_argument("--only", nargs="+", choices=list(SECTIONS), metavar="SECTION")
     arguments = parser.parse_args()
-    needs = {"estimator": "timings", "piunet": "piunet", "sequences": "sequences"}
+    needs = {"estimator": "timings", "piunet": "piunet", "sequences": "sequences", "video": "clips"}
     needs |= dict.fromkeys(("variants", "alike", "ablation"), "training")
     for name in arguments.only or SECTIONS:
         if name in needs and not getattr(arguments, needs[name]):

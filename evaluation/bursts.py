@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from irsr.evaluation.degradation import degrade
-from irsr.runtime.arrays import Burst, Frame, average_pool, less_level
+from irsr.runtime.arrays import Frame, average_pool, less_level
 from irsr.runtime.contract import Contract
 from irsr.runtime.stages.registration import sample
 
@@ -31,13 +31,6 @@ def span(frame: Frame) -> float:
     """Measure the distance from a frame's 1st percentile to its 99th."""
     low, high = np.nanpercentile(frame[::2, ::2], [1, 99])
     return float(high - low)
-
-
-def lingering(grain: Burst, memory: float) -> Burst:
-    """Make each frame's noise as like the last one's as a camera's own filter does, in place."""
-    for earlier, later in zip(grain, grain[1:]):
-        later[...] = memory * earlier + np.sqrt(1 - memory**2) * later
-    return grain
 
 
 def camera_shift(contract: Contract) -> tuple[float, float]:

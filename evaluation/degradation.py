@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 
 from irsr.evaluation.scenes import log_uniform
-from irsr.runtime.arrays import Frame, average_pool, exact_float
+from irsr.runtime.arrays import Burst, Frame, average_pool, exact_float
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.stages import host_stages
@@ -17,6 +19,7 @@ CAMERA, POOL = "camera", "pool"
 # stripes are shares of the noise.
 _SOFTNESS, _NOISE = (0.4, 1.0), (0.002, 0.02)
 _COLUMN_STRIPES, _ROW_STRIPES = (0.1, 0.6), (0.0, 0.3)
+_MEMORY = 0.0, 0.85  # the correlation of one frame's noise with the next one's
 
 
 def chosen_degradation(contract: Contract, choice: str | None = None) -> str:
@@ -39,6 +42,15 @@ def degrade(frame: Frame, scale: int) -> tuple[Frame, Frame]:
 
 def through_camera(frame: Frame, scale: int, rng: np.random.Generator) -> tuple[Frame, Frame]:
     """Degrade a frame until it is as soft, noisy and striped as a typical camera's."""
+    burst, truth = filmed(frame, scale, 1, rng)
+    return burst[0], truth
+
+
+def filmed(frame: Frame, scale: int, count: int, rng: np.random.Generator) -> tuple[Burst, Frame]:
+    """Film a frame with a typical hand-held camera. The first view lines up with the truth.
+
+    The stripes and a third of the noise stay fixed on the sensor, and the rest lingers.
+    """
     truth = degrade(frame, scale)[1]
     level, missing = float(np.nanmean(truth, dtype=float)), np.isnan(truth)
     # The truth has a lens's blur already. This much more makes it as wide in the larger pixels.
@@ -46,11 +58,35 @@ def through_camera(frame: Frame, scale: int, rng: np.random.Generator) -> tuple[
     soft: Frame = cv2.GaussianBlur(np.where(missing, 0, truth - level).astype(float), (0, 0), blur)
     if missing.any():  # which must not spread
         soft /= np.where(missing, np.nan, cv2.GaussianBlur(1.0 - missing, (0, 0), blur))
-    low = average_pool(soft, scale) + level
+    low = average_pool(soft, scale)
     noise = float(np.ptp(np.nanpercentile(truth, [1, 99]))) * log_uniform(rng, *_NOISE)
-    for shape, strengths in ((low.shape[1], _COLUMN_STRIPES), ((len(low), 1), _ROW_STRIPES)):
-        low += rng.normal(0, noise * rng.uniform(*strengths), shape)
-    return (low + rng.normal(0, noise, low.shape)).astype(truth.dtype), truth
+    stripes = sum(
+        rng.normal(0, noise * rng.uniform(*strengths), shape)
+        for shape, strengths in ((low.shape[1], _COLUMN_STRIPES), ((len(low), 1), _ROW_STRIPES))
+    )
+    grain = rng.normal(0, noise, (count, *low.shape))
+    if count > 1:
+        fixed = rng.normal(0, noise, low.shape)
+        grain = (fixed + 2**0.5 * lingering(grain, rng.uniform(*_MEMORY))) / 3**0.5
+    views = [low, *(average_pool(view, scale) for view in _wandering(soft, count - 1, rng))]
+    return (np.add(views, level) + stripes + grain).astype(truth.dtype), truth
+
+
+def lingering(grain: Burst, memory: float) -> Burst:
+    """Make each frame's noise as like the last one's as a camera's own filter does, in place."""
+    for earlier, later in zip(grain, grain[1:]):
+        later[...] = memory * earlier + np.sqrt(1 - memory**2) * later
+    return grain
+
+
+def _wandering(scene: Frame, count: int, rng: np.random.Generator) -> Iterator[Frame]:
+    """Yield views that drift, shake by a pixel and turn a little, each from where the last was."""
+    centre, drift = np.divide(scene.shape[::-1], 2).tolist(), rng.normal(0, 0.7, 2)
+    for *shift, turn in np.cumsum(rng.normal([*drift, 0], [1, 1, 0.05], (count, 3)), axis=0):
+        move: Frame = cv2.getRotationMatrix2D(centre, turn, 1)
+        move[:, 2] += shift
+        edges, size = cv2.BORDER_REFLECT, scene.shape[::-1]
+        yield cv2.warpAffine(scene.astype("f4"), move, size, None, cv2.INTER_LANCZOS4, edges)
 
 
 def with_sensor_noise(

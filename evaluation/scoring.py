@@ -12,7 +12,7 @@ import cv2
 import numpy as np
 
 from irsr.evaluation.bursts import observe
-from irsr.evaluation.degradation import CAMERA, POOL, chosen_degradation, through_camera
+from irsr.evaluation.degradation import CAMERA, POOL, chosen_degradation, filmed
 from irsr.evaluation.metrics import psnr, ssim
 from irsr.evaluation.proba_v import PEAK, best_match, find_scenes, read_scene
 from irsr.evaluation.sources import find_sources, read_measurements
@@ -89,8 +89,7 @@ def score_frame(
     if min(frame.shape) < _SMALLEST_SIDE or np.isnan(frame).all():
         return None
     if degradation == CAMERA:
-        low, truth = through_camera(frame, contract.scale, np.random.default_rng(seed))
-        given = low[None]
+        given, truth = filmed(frame, contract.scale, contract.frames, np.random.default_rng(seed))
     else:
         given, truth = observe(frame, contract)
     inner = np.s_[_BORDER:-_BORDER, _BORDER:-_BORDER]
@@ -132,8 +131,8 @@ def evaluate(
     run: Run, contract: Contract, folder: Path, degradation: str | None = None
 ) -> Evaluation:
     """Score every frame in a folder, under the `degradation` that suits the model by default."""
-    chosen = chosen_degradation(contract, degradation)
     scenes = find_scenes(folder) if contract.is_burst else []
+    chosen = POOL if scenes else chosen_degradation(contract, degradation)
 
     def scores_of(path: Path) -> Iterator[Score | None]:
         if scenes:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import cv2
 import numpy as np
 
-from irsr.evaluation.bursts import camera_shift, displaced, lingering, span
+from irsr.evaluation.bursts import camera_shift, displaced, span
+from irsr.evaluation.degradation import lingering
 from irsr.evaluation.scenes import log_uniform, texture
 from irsr.runtime.arrays import Burst, Frame, average_pool
 from irsr.runtime.contract import Contract

@@ -35,7 +35,7 @@ def test_many_frames_in_python(benchmark, upscaler, share_of_the_graph, way, siz
     frames = itertools.repeat(frame, count)
     results = upscaler.map(frames)
     if way == "stream":
-        results = (each.encoded("nv12") for each in stream(upscaler, Source("", frames), history=1))
+        results = (each.encoded("nv12") for each in stream(upscaler, Source("", frames)))
     assert benchmark.pedantic(lambda: sum(1 for _ in results)) == count
     assert share_of_the_graph(benchmark.stats["min"] / count, frame) >= 0.8
 

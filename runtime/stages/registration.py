@@ -30,7 +30,7 @@ class Registrar:
         """Study the reference. `grid` is its `pixel_grid`, if that is at hand."""
         self.grid = pixel_grid(reference.shape) if grid is None else grid
         smooth = _smoothed(reference)
-        black, white = np.percentile(np.sort(smooth[::4, ::4], None), [0.5, 99.5])
+        black, white = self._extent(np.sort(smooth[::4, ::4], None))
         self._gain = 1 / float(white - black or np.ptp(smooth) or 1)
         self._black = float(black) * self._gain
         smooth *= self._gain
@@ -88,6 +88,9 @@ class Registrar:
         flow = yy * along_x - xy * along_y, xx * along_y - xy * along_x
         return cv2.merge([each / (xx * yy - xy * xy) for each in flow])
 
+    def _extent(self, ordered: Frame) -> Frame:
+        return np.percentile(ordered, [0.5, 99.5])
+
     def _as_bytes(self, smooth: Frame) -> Frame:
         levels = (average_pool(smooth, _SHRINK) - self._black) * 200 + 28
         return np.clip(levels, 0, 255).astype(np.uint8)
@@ -97,6 +100,9 @@ class QuickRegistrar(Registrar):
     """Takes less care, which a video's next frame needs, being so like the last."""
 
     _steps, _coarse_stride = 2, 7
+
+    def _extent(self, ordered: Frame) -> Frame:
+        return ordered[[len(ordered) // 200, -1 - len(ordered) // 200]]
 
 
 def pixel_grid(shape: Sequence[int]) -> Frame:

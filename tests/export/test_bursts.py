@@ -1,12 +1,15 @@
 """The shipped piunet-opt as a bundle, and bursts as files."""
 
+import itertools
 import json
 
 import cv2
 import numpy as np
 import pytest
 
+from irsr.evaluation.bursts import observe
 from irsr.evaluation.scoring import bicubic
+from irsr.evaluation.video_probes import noisy
 from irsr.export import build
 from irsr.runtime import IrsrError, Upscaler
 from irsr.runtime.io.images import read_frames, write_frames
@@ -65,10 +68,41 @@ def test_a_moving_object_leaves_no_ghost(fuser, contrast):
     assert spread[90:102, 122:136].mean() > 1.1 * calm[90:102, 122:136].mean()
 
 
-def test_the_uncertainty_is_of_the_errors_size(fuser):
-    frames, truth = burst(320, 256, seed=2)
-    image, spread = fuser.fuse(frames)
-    assert 0.4 < np.sqrt(np.mean(((image - truth) / spread) ** 2)) < 1.2
+def test_the_90_percent_interval_holds_about_that(fuser):
+    within = []
+    for seed in range(4):
+        # With the fine grain of a real scene, which a generated one lacks.
+        truth = scene(320, 256, seed=seed, dtype=np.float32)
+        truth += np.random.default_rng(seed).normal(0, 1, truth.shape).astype(np.float32)
+        frames, truth = observe(truth, fuser.contract)
+        image, spread = fuser.fuse(frames)
+        within.append(np.abs(image - truth) <= 1.645 * spread)
+    assert 0.85 <= np.mean(within) <= 0.95
+
+
+@pytest.mark.parametrize("contrast", [0, 100])
+@pytest.mark.parametrize("speed", [2, 4])
+def test_a_faint_moving_target_is_kept_and_within_its_interval(fuser, contrast, speed):
+    ground = scene(128, 96, level=0, span=contrast, dtype=np.float32)
+    frames = np.array(list(noisy([ground] * 9)))
+    targets = np.zeros_like(ground)
+    for top, left in itertools.product(range(12, 90, 18), (8, 48, 88)):
+        targets[top : top + 2, left : left + 2] = 4
+    image, spread = fuser.fuse(frames + [np.roll(targets, speed * i, axis=1) for i in range(9)])
+    inside = targets.repeat(2, 0).repeat(2, 1) > 0
+    added = (image - fuser(frames))[inside]
+    assert added.mean() >= 0.7 * 4
+    assert np.mean(np.abs(added - 4) <= 1.645 * spread[inside]) >= 0.7
+
+
+@pytest.mark.parametrize("dtype", ["u2", "i4", "f4"])
+def test_no_pixel_leaves_the_range_that_its_frames_show_nearby(fuser, dtype):
+    frames = (20 + np.array(list(noisy([np.zeros((96, 128), "f4")] * 5)))).astype(dtype)
+    frames[:, 40:42, 60:62] = 1200
+    image = fuser(frames)
+    assert frames.min() <= image.min() < 1150 < image.max() <= 1200
+    image[76:88, 116:128] = 0
+    assert image.max() <= frames[frames < 1200].max()
 
 
 def test_a_larger_bundle_gives_the_same_as_tiles(fuser):

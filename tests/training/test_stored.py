@@ -35,18 +35,19 @@ def test_a_version_1_checkpoint_resumes_with_its_own_command(irsr, tmp_path):
     assert all(torch.allclose(ours[name], theirs[name], atol=2e-5) for name in theirs)
 
 
-def test_version_1_weights_of_piunet_opt_keep_their_host_stages(tmp_path):
+@pytest.mark.parametrize(("version", "stages", "planes"), [(1, 1, 40), (2, 2, 41), (3, 2, 41)])
+def test_earlier_weights_of_piunet_opt_keep_their_host_stages(tmp_path, version, stages, planes):
     header = {
-        "format_version": 1,
+        "format_version": version,
         "model": "piunet-opt",
         "scale": 2,
         "training": {},
         "settings": {},
     }
-    tensors = MODELS["piunet-opt"].create(stages=1).state_dict()
-    assert tensors["trunk.0.0.dense"].shape == (32, 40, 3, 3)
+    tensors = MODELS["piunet-opt"].create(stages=stages).state_dict()
+    assert tensors["trunk.0.0.dense"].shape == (32, planes, 3, 3)
     safetensors.torch.save_file(tensors, tmp_path / "old", {"irsr": json.dumps(header)})
-    assert load_network("piunet-opt", weights=tmp_path / "old").contract.stages.version == 1
+    assert load_network("piunet-opt", weights=tmp_path / "old").contract.stages.version == stages
 
 
 def test_version_2_weights_of_eirsr_t_opt_keep_their_own_network():

@@ -70,15 +70,13 @@ class RunningMean:
         else:
             predicted, count = last.mean, last.frames
         gain, offset = _response(guide, predicted, noise)
-        predicted = predicted * gain + offset
-        if resampled:
-            self._fine = (self._fine if gain == 1 else self._fine * gain) + offset
+        predicted = cv2.addWeighted(predicted, gain, predicted, 0, offset)
 
         error, texture = frame - predicted, local_texture(predicted)
         if (kept := _kept(error, texture * (resampled / 2), noise)).mean() < _SAME_SCENE:
             return self._restart(frame)
         # As in a Kalman filter: the prediction's variance, in units of the noise's.
-        doubt = 1 / np.clip(count, 1e-6, history - 1)
+        doubt = 1 / (np.minimum(count, history - 1) + np.float32(1e-6))
         if resampled:
             doubt += np.square(np.minimum(texture, 1e3 * noise) * (_RESAMPLING_ERROR / noise))
         share = np.maximum(doubt / (1 + doubt), 1 - kept)
@@ -87,11 +85,11 @@ class RunningMean:
         self._last = Step(
             predicted + correction, 1 / share, error, offset * (gain == 1), resampled, motion
         )
-        if not (resampled and self._carried_back(correction, flow)):
+        if not (resampled and self._carried_back(correction, flow, gain, offset)):
             self._take_grid_of(self._last.mean)
         return self._last
 
-    def _carried_back(self, correction: Frame, flow: Frame) -> bool:
+    def _carried_back(self, correction: Frame, flow: Frame, gain: float, offset: float) -> bool:
         """Move the mean after the frame and correct it, unless their grids differ too much."""
         steps = np.rint([2 * typical(each) for each in cv2.split(flow)]).astype(np.float32)
         self._flow = flow - steps / 2
@@ -99,8 +97,8 @@ class RunningMean:
             return False
         size = self._fine.shape[::-1]
         moved = cv2.getRectSubPix(self._fine, size, (np.add(size, -1) / 2 + steps).tolist())
-        spread = resize(correction, 2, cv2.INTER_CUBIC)
-        self._fine = cv2.add(moved, _moved(spread, self._fine_grid, -2 * self._flow), moved)
+        back = _moved(resize(correction, 2, cv2.INTER_CUBIC), self._fine_grid, -2 * self._flow)
+        self._fine = cv2.addWeighted(moved, gain, back, 1, offset, moved)
         return True
 
     def _take_grid_of(self, mean: Frame) -> None:
@@ -142,11 +140,14 @@ def _misfit(frame: Frame, prediction: Frame) -> Frame:
 def _response(frame: Frame, predicted: Frame, noise: float) -> tuple[float, float]:
     """Fit the change in a camera's gain and level. The gain is 1 unless that is clearly wrong."""
     now, before = (average_pool(each, CELL).astype(float) for each in (frame, predicted))
-    change, centred = now - before, before - before.mean()
+    change = now - before
+    if (spread := deviation(change - (offset := typical(change)))) < noise / 2:
+        return 1, offset
+    centred = before - before.mean()
     slope = float(np.sum(change * centred) / (np.sum(centred**2) or 1))
-    plain, sloped = (each - typical(each) for each in (change, change - slope * before))
-    slope *= deviation(plain) > max(1.6 * deviation(sloped), noise / 2)
-    return 1 + slope, typical(change - slope * before)
+    rest = change - slope * before
+    is_clear = 1.6 * deviation(rest - typical(rest)) < spread
+    return (1 + slope, typical(rest)) if is_clear else (1, offset)
 
 
 def _sure_motion(flow: Frame, better: Frame) -> Frame | None:
