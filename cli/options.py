@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from irsr.runtime import Bundle, Upscaler
     from irsr.runtime.backends import BackendChoice
+    from irsr.runtime.io.units import Conversion
+    from irsr.runtime.streaming.protocol import Source
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -20,6 +22,41 @@ def add_overwrite(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--overwrite", action="store_true", help="replace files that irsr cannot tell are its own"
     )
+
+
+def add_units(
+    parser: argparse._ActionsContainer,
+    purpose: str = "of --range and of the page (default: counts)",
+) -> None:
+    parser.add_argument("--units", choices=["celsius", "kelvin", "fahrenheit"], help=purpose)
+    parser.add_argument(
+        "--emissivity", type=float, metavar="0..1", help="in place of a FLIR file's own"
+    )
+    parser.add_argument(
+        "--reflected",
+        type=float,
+        metavar="DEGREES",
+        help="the reflected temperature, in --units, in place of a FLIR file's own",
+    )
+
+
+def conversion(arguments: argparse.Namespace) -> Conversion | None:
+    """Return what the options of `add_units` ask for, or None for counts."""
+    from irsr.runtime.errors import IrsrError
+    from irsr.runtime.io.units import Conversion
+
+    settings = given(arguments, "emissivity", "reflected")
+    if settings and not arguments.units:
+        raise IrsrError(f"--{next(iter(settings))} changes only degrees: give --units too")
+    return Conversion(arguments.units, **settings) if arguments.units else None
+
+
+def apply_units(source: Source, arguments: argparse.Namespace) -> Source:
+    """Return a source with the calibration that the options of `add_units` ask for, if any."""
+    from irsr.runtime.streaming.sources import calibrated
+
+    wanted = conversion(arguments)
+    return calibrated(source, wanted) if wanted else source
 
 
 def print_json(report: object) -> None:

@@ -15,25 +15,50 @@ MAX_PIXELS = 8192 * 8192
 MAX_BURST_PIXELS = 4 * MAX_PIXELS
 MAX_FILE_PAGES, MAX_FILE_PIXELS = 30_000, 8 * MAX_PIXELS
 MAX_TEXT_BYTES = 128 << 20
+#: Of a map that is read a window at a time.
+MAX_MAP_SIDE, MAX_MAP_PIXELS = 100_000, 64 * MAX_PIXELS
+#: No measurements compress as well as this. A large file that does is taken for a bomb.
+MAX_PIXELS_PER_BYTE = 100
+PAST_FRAME_LIMIT = (
+    f"past the limit of {MAX_SIDE} pixels a side and {MAX_PIXELS // 10**6} megapixels: "
+    "a larger map must go from one tiled TIFF to another, through `irsr upscale`"
+)
+
+
+def is_frame_size(size: Size) -> bool:
+    """Return whether a picture is small enough to be held whole."""
+    return max(size) <= MAX_SIDE and size.width * size.height <= MAX_PIXELS
 
 
 def check_frame_size(size: Size) -> None:
     """Refuse a frame that is empty or past the limit."""
     if min(size) < 1:
         raise FrameError(f"the frame is empty ({size})")
-    if max(size) > MAX_SIDE or size.width * size.height > MAX_PIXELS:
+    if not is_frame_size(size):
+        raise FrameError(f"a {size} frame is {PAST_FRAME_LIMIT}")
+
+
+def check_map_size(size: Size) -> None:
+    """Refuse a map that is past the limit even for windows."""
+    if max(size) > MAX_MAP_SIDE or size.width * size.height > MAX_MAP_PIXELS:
         raise FrameError(
-            f"a {size} frame is past the limit of {MAX_SIDE} pixels a side "
-            f"and {MAX_PIXELS // 10**6} megapixels"
+            f"a {size} map is past the limit of {MAX_MAP_SIDE} pixels a side "
+            f"and {MAX_MAP_PIXELS // 10**6} megapixels: cut it into parts"
         )
 
 
-def check_file_size(pages: int, pixels: int) -> None:
-    """Refuse a file whose pages together are past the limit."""
-    if pages > MAX_FILE_PAGES or pixels > MAX_FILE_PIXELS:
+def check_page_count(pages: int) -> None:
+    """Refuse a file that has too many pages."""
+    if pages > MAX_FILE_PAGES:
+        raise FrameError(f"it is past the limit of {MAX_FILE_PAGES} pages: split it")
+
+
+def check_file_size(pixels: int, stored_bytes: int, allowed: int = MAX_FILE_PIXELS) -> None:
+    """Refuse a file that claims more than `allowed` pixels, and is too small to hold them."""
+    if pixels > max(allowed, MAX_PIXELS_PER_BYTE * stored_bytes):
         raise FrameError(
-            f"it is past the limit of {MAX_FILE_PAGES} pages and {MAX_FILE_PIXELS // 10**6} "
-            "megapixels for one file"
+            f"it is past the limit of {allowed // 10**6} megapixels for a file with over "
+            f"{MAX_PIXELS_PER_BYTE} pixels to a byte: crop it, split it or save it uncompressed"
         )
 
 

@@ -1,1 +1,1 @@
-"""One file for each way in which frames are stored. `runtime.images` chooses among them."""
+"""One file for each way in which frames are stored. `images` chooses among them."""

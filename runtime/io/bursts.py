@@ -19,7 +19,9 @@ def scene_frames(folder: Path) -> list[Path]:
     return [path for path in find_images(folder) if path.name.startswith("LR")]
 
 
-def read_burst(source: Path, contract: Contract, *, quiet: bool = False) -> list[Page]:
+def read_burst(
+    source: Path, contract: Contract, *, quiet: bool = False, band: int | None = None
+) -> list[Page]:
     """Read the frames that the model takes, the reference first."""
     paths = (scene_frames(source) or find_images(source)) if source.is_dir() else [source]
     chosen = "first"
@@ -29,7 +31,7 @@ def read_burst(source: Path, contract: Contract, *, quiet: bool = False) -> list
         chosen = "clearest"
     paths = taken(paths, contract, None if quiet else chosen)
     pages: list[Page] = []
-    for page in chain.from_iterable(map(read_pages, paths)):
+    for page in chain.from_iterable(read_pages(path, band) for path in paths):
         pages.append(page)
         check_burst_size(max(len(paths), len(pages)), pages[0].frame)
     return pages

@@ -1,20 +1,38 @@
-"""Writing files so that a failure loses nothing, and reading other programs' text."""
+"""Writing files so that a failure loses nothing, and reading other programs' files."""
 
 from __future__ import annotations
 
+import csv
 import errno
 import json
 import os
+import struct
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tokenize import TokenError
 from typing import BinaryIO
 
 from irsr.runtime.errors import FrameError, IrsrError
 
 # Faults of one name, which need not stop the rest of a folder as a full disk does.
 _BAD_NAME = errno.ENAMETOOLONG, errno.EISDIR, errno.EINVAL, errno.EILSEQ
+#: What the libraries raise for a damaged file, or for a tag of the wrong type.
+DAMAGE = (SyntaxError, ValueError, TypeError, LookupError, EOFError, ArithmeticError)
+DAMAGE += (struct.error, csv.Error, TokenError)  # type: ignore[assignment]
+
+
+@contextmanager
+def reading(path: Path | str) -> Iterator[None]:
+    """Report a failure within as a fault of the file that is being read."""
+    try:
+        yield
+    except FrameError as error:
+        raise FrameError(f"{path}: {error}") from None
+    except (OSError, *DAMAGE) as error:
+        reason = getattr(error, "strerror", None) or f"the file is cut short or damaged ({error})"
+        raise FrameError(f"{path}: {reason}") from error
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,19 +10,24 @@ import numpy as np
 from irsr.runtime.arrays import Frame
 from irsr.runtime.contract import Size
 from irsr.runtime.errors import FrameError
+from irsr.runtime.io.ascii_grids import is_ascii_grid, read_ascii_grid
 from irsr.runtime.io.files import as_lines
 from irsr.runtime.io.grid_lines import Row, parse_rows
 from irsr.runtime.io.page import Page
+from irsr.runtime.io.sidecars import with_sidecars
 from irsr.runtime.limits import MAX_TEXT_BYTES, check_frame_size
 
 _NARROWEST_SENSOR = 8  # a narrower table in a folder is a log, or a data set's labels
 _SNIFFED_BYTES = 1 << 17
+_TWO_COUNTS = re.compile(r'[ "]*(\d{1,5})"? *[,;|x\t ] *"?(\d{1,5})[",;|\t ]*')
 
 
 def is_grid(path: Path) -> bool:
     """Tell a grid from the notes and logs that share its folder, by its first lines."""
     with path.open("rb") as file:
         lines = as_lines(file.read(_SNIFFED_BYTES))[:100]
+    if is_ascii_grid(lines):
+        return True
     try:
         rows = parse_rows(lines)
     except (FrameError, ValueError):
@@ -37,11 +42,21 @@ def _names_columns(row: Row) -> bool:
     return sum(len(name) > 2 for name in names) >= _NARROWEST_SENSOR
 
 
-def read_grid(path: Path) -> Iterator[Page]:
+def read_grid(path: Path) -> Page:
     """Read a text file of temperatures as one float32 frame."""
     if path.stat().st_size > MAX_TEXT_BYTES:
-        raise FrameError(f"it is past the limit of {MAX_TEXT_BYTES >> 20} MiB for text")
-    rows = _body(parse_rows(as_lines(path.read_bytes())))
+        raise FrameError(
+            f"it is past the limit of {MAX_TEXT_BYTES >> 20} MiB for text: save a TIFF"
+        )
+    lines = as_lines(path.read_bytes())
+    page = read_ascii_grid(lines) if is_ascii_grid(lines) else Page(_table(lines))
+    return page._replace(tags=with_sidecars(page.tags, path)) if page.tags.main else page
+
+
+def _table(lines: list[str]) -> Frame:
+    rows = parse_rows(lines)
+    stated = _take_stated_size(rows, lines)
+    rows = _body(rows)
     check_frame_size(Size(len(rows[0].values), len(rows)))
     # Columns with nothing in them, at either side, hold labels or come from a last delimiter.
     used = np.flatnonzero(np.any([row.filled for row in rows], axis=0))
@@ -50,7 +65,26 @@ def read_grid(path: Path) -> Iterator[Page]:
     grid = _without_rulers(np.array([row.values[inside] for row in rows]))
     if min(grid.shape) < 2:
         raise FrameError("it holds a single row or column, and not a grid of temperatures")
-    yield Page(np.ascontiguousarray(grid))
+    if stated and sorted(stated) != sorted(grid.shape):
+        raise FrameError(
+            f"it states a size of {stated}, and holds {Size(*grid.shape[::-1])} values: "
+            "export one whole frame to a file"
+        )
+    return np.ascontiguousarray(grid)
+
+
+def _take_stated_size(rows: list[Row], lines: list[str]) -> Size | None:
+    """Remove a line above the grid that gives its width and height, as Optris writes."""
+    for index, row in enumerate(rows[:-1]):
+        if match := _TWO_COUNTS.fullmatch(lines[row.line - 1]):
+            size, below = Size(int(match[1]), int(match[2])), rows[index + 1 :]
+            widest = max(each.filled.sum() for each in below)
+            if widest > 2 and (widest in size or len(below) in size):
+                del rows[index]
+                return size
+        if not row.words:
+            break
+    return None
 
 
 def _body(rows: list[Row]) -> list[Row]:

@@ -2,30 +2,33 @@
 
 from __future__ import annotations
 
-import csv
 import re
-import struct
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from pathlib import Path
-from tokenize import TokenError
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import numpy as np
 
 from irsr.runtime.arrays import Frame
 from irsr.runtime.errors import FrameError
-from irsr.runtime.io import writers
-from irsr.runtime.io.files import replacing
+from irsr.runtime.io import flir, sidecars, writers
+from irsr.runtime.io.ascii_grids import write_ascii_grid
+from irsr.runtime.io.files import reading, replacing
 from irsr.runtime.io.grids import is_grid, read_grid
 from irsr.runtime.io.page import Page
-from irsr.runtime.io.pictures import read_picture
-from irsr.runtime.limits import as_frame, check_file_size
+from irsr.runtime.io.pictures import UnknownFormatError, read_picture
+from irsr.runtime.limits import as_frame, check_page_count
+
+if TYPE_CHECKING:  # tifffile is imported only when a TIFF is met, to keep other starts quick
+    from irsr.runtime.io.tiff import Raster
 
 TIFF_SUFFIXES = (".tif", ".tiff")
 JPEG_SUFFIXES = (".jpg", ".jpeg")
-TEXT_SUFFIXES = (".csv", ".tsv", ".txt")
+RADIOMETRIC_JPEG_SUFFIXES = (*JPEG_SUFFIXES, ".rjpg", ".rjpeg")
+TEXT_SUFFIXES = (".csv", ".tsv", ".txt", ".asc")
+VIDEO_SUFFIXES = (".avi", ".mkv", ".mov", ".mp4")
 # Each format but TIFF, and the only types that it holds if it has such.
 _ONE_PAGE_FORMATS: dict[str, tuple[Callable[[BinaryIO, Page], None], tuple[str, ...]]] = {
     ".png": (writers.write_png, ("uint8", "uint16")),
@@ -33,21 +36,44 @@ _ONE_PAGE_FORMATS: dict[str, tuple[Callable[[BinaryIO, Page], None], tuple[str, 
     ".npy": (writers.write_npy, ()),
     ".csv": (partial(writers.write_grid, delimiter=","), ()),
     **dict.fromkeys((".tsv", ".txt"), (partial(writers.write_grid, delimiter="\t"), ())),
+    ".asc": (write_ascii_grid, ()),
     **dict.fromkeys(JPEG_SUFFIXES, (writers.write_jpeg, ("uint8",))),
 }
-SUFFIXES = (*TIFF_SUFFIXES, *_ONE_PAGE_FORMATS)
-#: What the libraries raise for a damaged file, or for a tag of the wrong type.
-DAMAGE = (SyntaxError, ValueError, TypeError, LookupError, EOFError, OverflowError)
-DAMAGE += (struct.error, csv.Error, TokenError)  # type: ignore[assignment]
+OUTPUT_SUFFIXES = (*TIFF_SUFFIXES, *_ONE_PAGE_FORMATS)
+#: Of the files that irsr reads.
+SUFFIXES = frozenset((*OUTPUT_SUFFIXES, *RADIOMETRIC_JPEG_SUFFIXES, ".seq", ".csq", ".fff"))
+_TIFF_SIGNATURES = b"II*\0", b"MM\0*", b"II+\0", b"MM\0+"
+_TO_TIFF = "convert it to a TIFF with `gdal_translate`"
+# What users bring that irsr does not read, and what they can do.
+_OTHER_FORMATS = {
+    **dict.fromkeys(VIDEO_SUFFIXES, "a video: use `irsr stream`"),
+    **dict.fromkeys((".seq", ".csq", ".fff"), f"not in FLIR's FFF format: {flir.ADVICE}"),
+    **dict.fromkeys(
+        (".ats", ".ptw", ".sfmov"), f"a FLIR science camera's recording: {flir.ADVICE}"
+    ),
+    **dict.fromkeys((".is2", ".is3"), f"a Fluke file: {flir.ADVICE}"),
+    ".bmt": f"a Testo file: {flir.ADVICE}",
+    ".irb": f"an InfraTec file: {flir.ADVICE}",
+    ".irg": f"an InfiRay IRG file: {flir.ADVICE}",
+    ".ravi": f"an Optris recording: {flir.ADVICE}",
+    ".vrt": f"a GDAL virtual map: {_TO_TIFF}",
+    ".jp2": f"a JPEG 2000 file: {_TO_TIFF}",
+    ".img": f"an ERDAS or ENVI map: {_TO_TIFF}",
+    ".gpkg": f"a GeoPackage: {_TO_TIFF}",
+    ".nc": f"a netCDF file: {_TO_TIFF}",
+    **dict.fromkeys((".xls", ".xlsx", ".ods"), "a spreadsheet: save it as CSV"),
+}
 
 
 def find_images(folder: Path, *, recursive: bool = False) -> list[Path]:
     """List the frames' files in `folder` by name. Hidden ones, such as macOS's, are skipped."""
     if not folder.is_dir():
         raise FrameError(f"{folder} is not a folder" if folder.exists() else f"{folder} is missing")
-    images = list(filter(_holds_frames, _visible_files(folder, recursive, ancestors=frozenset())))
+    images = list(filter(_holds_frames, visible_files(folder, recursive)))
     if not images:
-        raise FrameError(f"{folder} holds no PNG, TIFF, JPEG, PGM or NPY file, and no text grid")
+        raise FrameError(
+            f"{folder} holds no PNG, TIFF, JPEG, PGM, NPY or FLIR file, and no text grid"
+        )
     return images
 
 
@@ -56,14 +82,16 @@ def _holds_frames(path: Path) -> bool:
     return path.is_file() and is_grid(path) if suffix in TEXT_SUFFIXES else suffix in SUFFIXES
 
 
-def _visible_files(folder: Path, recursive: bool, ancestors: frozenset[Path]) -> Iterator[Path]:
-    """Follows links to folders, of which data sets are often made, but not in circles."""
+def visible_files(
+    folder: Path, recursive: bool, ancestors: frozenset[Path] = frozenset()
+) -> Iterator[Path]:
+    """List files by name. Links to folders, as data sets often have, are followed once."""
     ancestors |= {folder.resolve()}
     for path in sorted(folder.glob("[!.]*"), key=_natural):
         if not path.is_dir():
             yield path
         elif recursive and path.resolve() not in ancestors:
-            yield from _visible_files(path, recursive, ancestors)
+            yield from visible_files(path, recursive, ancestors)
 
 
 def _natural(path: Path) -> list[tuple[str, int]]:
@@ -71,23 +99,58 @@ def _natural(path: Path) -> list[tuple[str, int]]:
     return [(text, int(digits or -1)) for text, digits in re.findall(r"(\D*)(\d*)", path.name)]
 
 
-def read_frames(path: Path) -> list[Frame]:
-    """Read a file's frames: one, unless it is a TIFF of several pages or a stack in an NPY."""
-    return [page.frame for page in read_pages(path)]
+def read_frames(path: Path, band: int | None = None) -> list[Frame]:
+    """Read a file's frames: one, unless it is a TIFF of several pages, a stack or a sequence."""
+    return [page.frame for page in read_pages(path, band)]
 
 
-def read_pages(path: Path) -> Iterator[Page]:
-    """Read a file's frames with their tags. Each is decoded only when it is asked for."""
-    readers = {".npy": _read_npy, **dict.fromkeys(TEXT_SUFFIXES, read_grid)}
-    try:
+def read_pages(path: Path, band: int | None = None) -> Iterator[Page]:
+    """Read a file's frames with their tags. Each is decoded only when it is asked for.
+
+    `band`, from 1, chooses among those of a TIFF that has several.
+    """
+    return (whole(each, path) for each in read_pages_or_map(path, band))
+
+
+def whole(stored: Page | Raster, path: Path) -> Page:
+    """Return a page of the file at `path`, decoding all of it if it is a map."""
+    if isinstance(stored, Page):
+        return stored
+    with reading(path):
+        return stored.whole()
+
+
+def read_pages_or_map(path: Path, band: int | None) -> Iterator[Page | Raster]:
+    """Do what `read_pages` does, but leave a tiled or very large map undecoded."""
+    suffix = path.suffix.lower()
+    with reading(path):
         if path.stat().st_size == 0:
             raise FrameError("the file is empty")
-        yield from readers.get(path.suffix.lower(), read_picture)(path)
-    except FrameError as error:
-        raise FrameError(f"{path}: {error}") from None
-    except (OSError, *DAMAGE) as error:
-        reason = getattr(error, "strerror", None) or f"the file is cut short or damaged ({error})"
-        raise FrameError(f"{path}: {reason}") from error
+        with path.open("rb", buffering=0) as file:
+            signature = file.read(4)
+        if signature in _TIFF_SIGNATURES:
+            from irsr.runtime.io.tiff import read_tiff
+
+            yield from read_tiff(path, band)
+        elif band not in (None, 1):
+            raise FrameError("only a TIFF can have several bands: leave out --band")
+        elif signature == flir.SIGNATURE:
+            yield from flir.read_sequence(path)
+        elif suffix == ".npy":
+            yield from _read_npy(path)
+        else:
+            yield read_grid(path) if suffix in TEXT_SUFFIXES else _read_picture(path)
+
+
+def _read_picture(path: Path) -> Page:
+    try:
+        return read_picture(path)
+    except UnknownFormatError:
+        suffix = path.suffix.lower()
+        kind = f"in a format that irsr does not read ({suffix or 'with no suffix'})"
+        kind = "not a whole PNG, TIFF or JPEG image" if suffix in SUFFIXES else kind
+        problem = _OTHER_FORMATS.get(suffix, f"{kind}: export its measurements as a TIFF")
+        raise FrameError(f"it is {problem}") from None
 
 
 def _read_npy(path: Path) -> Iterator[Page]:
@@ -96,9 +159,9 @@ def _read_npy(path: Path) -> Iterator[Page]:
         raise FrameError(f"its shape, {array.shape}, is a colour picture's: save one channel")
     array = array[..., 0] if array.ndim > 2 and array.shape[-1] == 1 else array
     stack = array if array.ndim == 3 and len(array) else array[None]
-    check_file_size(len(stack), stack.size)
+    check_page_count(len(stack))
     for frame in stack:
-        yield Page(as_frame(frame).copy())
+        yield Page(as_frame(frame).copy(), file_pages=len(stack))
 
 
 def write_frames(path: Path, frames: Iterable[Frame]) -> None:
@@ -108,8 +171,9 @@ def write_frames(path: Path, frames: Iterable[Frame]) -> None:
 
 def check_output_name(path: Path) -> None:
     """Refuse a name whose format irsr cannot write."""
-    if path.suffix.lower() not in SUFFIXES:
-        raise FrameError(f"{path}: the output's name must end in one of {' '.join(SUFFIXES)}")
+    if path.suffix.lower() not in OUTPUT_SUFFIXES:
+        names = " ".join(OUTPUT_SUFFIXES)
+        raise FrameError(f"{path}: the output's name must end in one of {names}")
 
 
 def write_pages(path: Path, pages: Iterable[Page]) -> None:
@@ -117,14 +181,31 @@ def write_pages(path: Path, pages: Iterable[Page]) -> None:
     check_output_name(path)
     rest = iter(pages)
     first = next(rest)  # before anything is made: most faults of an input show here
-    if path.suffix.lower() in TIFF_SUFFIXES:
+    suffix = path.suffix.lower()
+    if suffix in TIFF_SUFFIXES:
+        from irsr.runtime.io.tiff_writer import write_tiff
+
         with replacing(path) as file:
-            writers.write_tiff(file, chain([first], rest))
-        return
-    write, types = _ONE_PAGE_FORMATS[path.suffix.lower()]
-    if next(rest, None):
+            write_tiff(file, chain([first], rest))
+    elif next(rest, None):
         raise FrameError(f"{path} cannot hold several pages: write a .tiff")
-    if types and first.frame.dtype.name not in types:
-        raise FrameError(f"{path} cannot hold {first.frame.dtype} values: write a .tiff")
+    else:
+        _write_page(
+            path, first, ".asc" if suffix == ".txt" and first.tags.from_ascii_grid else suffix
+        )
+
+
+def _write_page(path: Path, page: Page, suffix: str) -> None:
+    write, types = _ONE_PAGE_FORMATS[suffix]
+    if types and page.frame.dtype.name not in types:
+        raise FrameError(f"{path} cannot hold {page.frame.dtype} values: write a .tiff")
+    if page.mask and suffix not in (".png", ".asc") and not page.mask.values.all():
+        if page.frame.dtype.kind != "f":
+            raise FrameError(f"{path} cannot hold a mask for the missing data: write a .tiff")
+        page = page._replace(frame=page.measurements())
     with replacing(path) as file:
-        write(file, first)
+        write(file, page)
+    if suffix == ".asc":
+        sidecars.write_projection(path, page.tags)
+    elif types:
+        sidecars.write_world_file(path, page.tags)

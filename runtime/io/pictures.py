@@ -1,126 +1,98 @@
-"""Reading PNG, TIFF, JPEG and PGM. The content says which, whatever the name."""
+"""Reading PNG, JPEG and PGM. The content says which, whatever the name."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
-from PIL.ExifTags import Base as Tag
-from PIL.TiffImagePlugin import OPEN_INFO, TiffImageFile
+from PIL import Image, ImageOps, UnidentifiedImageError
 
 from irsr.runtime.arrays import Frame
 from irsr.runtime.contract import Size
 from irsr.runtime.errors import FrameError
-from irsr.runtime.io.page import Page
-from irsr.runtime.io.radiometric import is_radiometric, raw_plane
+from irsr.runtime.io.page import Mask, Page
+from irsr.runtime.io.radiometric import raw_page
+from irsr.runtime.io.sidecars import with_sidecars
 from irsr.runtime.io.tags import Tags
-from irsr.runtime.limits import check_file_size, check_frame_size
+from irsr.runtime.limits import PAST_FRAME_LIMIT, check_frame_size
 
 COLOUR_PROBLEM = (
     "this is a colour picture, and colours are not temperatures: "
     "export raw counts, degrees or a grey palette"
 )
-_FORMATS = "PNG", "TIFF", "JPEG", "PPM"
-_TIFF_KINDS = {1: "u", 2: "i", 3: "f"}
-_JPEG_TINT = 4  # how far lossy colour coding can pull a grey pixel's channels apart
+JPEG_TINT = 4  # how far lossy colour coding can pull a grey pixel's channels apart
+_FORMATS = "PNG", "JPEG", "PPM"
 
-# So that it opens a float64 TIFF, which is what numpy's users save, for its size and tags.
-OPEN_INFO.setdefault((b"II", 1, (3,), 1, (64,), ()), ("F", "F;64F"))
-OPEN_INFO.setdefault((b"MM", 1, (3,), 1, (64,), ()), ("F", "F;64BF"))
+
+class UnknownFormatError(FrameError):
+    """A file is no picture that irsr reads."""
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def _opened(path: Path) -> Iterator[tuple[Image.Image, BinaryIO]]:
     try:
-        # Given a name, Pillow maps a plain TIFF into memory, and scrambles one that is turned.
         with path.open("rb") as file, Image.open(file, formats=_FORMATS) as image:
-            yield image
+            check_frame_size(Size(*image.size))
+            yield image, file
     except UnidentifiedImageError:
-        raise FrameError("not a whole PNG, TIFF or JPEG image of a type that irsr reads") from None
+        raise UnknownFormatError from None
     except Image.DecompressionBombError as error:
-        raise FrameError("the frame is past the size limit") from error
+        raise FrameError(f"the frame is {PAST_FRAME_LIMIT}") from error
 
 
 def holds_raw_plane(path: Path) -> bool:
     """Return whether a JPEG carries measurements beside its picture."""
-    with _opened(path) as image:
-        return is_radiometric(image)
+    with _opened(path) as opened:
+        return raw_page(*opened) is not None
 
 
-def read_picture(path: Path) -> Iterator[Page]:
-    """Read each page of an image file as one grey channel, with its values unchanged."""
-    with _opened(path) as image:
-        check_frame_size(Size(*image.size))
-        if is_radiometric(image):
-            yield Page(raw_plane(image), Tags.of(image, upright=False))
-            return
-        for number in _page_numbers(image):
-            image.seek(number)
-            raw_mode = str(image.tile[0][3])  # type: ignore[attr-defined]
-            tags = Tags.of(image)  # this may load the pixels, and then the raw mode is gone
-            grey = image.mode in ("L", "F") or image.mode.startswith("I")
-            yield Page(_values(image, path) if grey else _from_colour(image, raw_mode), tags)
+def read_picture(path: Path) -> Page:
+    """Read an image file as one grey channel, with its values unchanged."""
+    with _opened(path) as (image, file):
+        page = raw_page(image, file) or _grey_page(image, path)
+    return page._replace(tags=with_sidecars(page.tags, path))
 
 
-def _page_numbers(image: Image.Image) -> list[int]:
-    """Every page's size is checked before any is decoded. Thumbnails are not pages."""
-    if not isinstance(image, TiffImageFile):
-        return [0]
-    numbers, pixels = [], 0
-    for number, page in enumerate(ImageSequence.Iterator(image)):
-        check_frame_size(Size(*page.size))
-        check_file_size(number + 1, pixels := pixels + page.width * page.height)
-        if number == 0 or not image.tag_v2.get(Tag.NewSubfileType, 0) & 1:
-            numbers.append(number)
-    return numbers
-
-
-def _values(image: Image.Image, path: Path) -> Frame:
-    if _pillow_would_change_values(image):
-        _, pages = cv2.imreadmulti(str(path), image.tell(), 1, flags=cv2.IMREAD_UNCHANGED)
-        if not pages:
-            raise FrameError("the file is cut short or damaged")
-        return pages[0]
-    stored_type = _stored_type(image)
-    pixels = np.asarray(ImageOps.exif_transpose(image))
-    return pixels.astype(stored_type or pixels.dtype.newbyteorder("="), copy=False)
-
-
-def _pillow_would_change_values(image: Image.Image) -> bool:
-    """It stretches a PGM to the full range, and rounds float64.
-
-    It also swaps the bytes of a compressed, big-endian TIFF twice, unless they are unsigned.
-    """
-    if not isinstance(image, TiffImageFile):
-        return image.format == "PPM"
-    swaps = image.tag_v2.prefix == b"MM" and image.tag_v2.get(Tag.Compression, 1) != 1
-    return _stored_type(image) == "f8" or (swaps and _stored_type(image) in ("i2", "i4", "f4"))
-
-
-def _stored_type(image: Image.Image) -> str | None:
-    """Pillow widens several integer types to int32, and takes int8 for uint8."""
-    if not isinstance(image, TiffImageFile):
-        return "u2" if image.mode == "I" else None
-    kind = _TIFF_KINDS[image.tag_v2.get(Tag.SampleFormat, (1,))[0]]
-    return f"{kind}{-(-image.tag_v2[Tag.BitsPerSample][0] // 8)}"
-
-
-def _from_colour(image: Image.Image, raw_mode: str) -> Frame:
+def _grey_page(image: Image.Image, path: Path) -> Page:
+    raw_mode = str(image.tile[0][3])  # type: ignore[attr-defined]
+    tags = Tags.of(image)  # this may load the pixels, and then the raw mode is gone
+    is_grey = image.mode in ("L", "F") or image.mode.startswith("I")
     if image.format == "PPM":
-        raise FrameError("it is a colour or one-bit map: save one grey channel, as a PGM")
-    if ";16" in raw_mode:
+        if not is_grey:
+            raise FrameError("it is a colour or one-bit map: save one grey channel, as a PGM")
+        return Page(_unchanged(path), tags)
+    if is_grey:
+        pixels = np.asarray(ImageOps.exif_transpose(image))
+        stored = np.uint16 if image.mode == "I" else pixels.dtype.newbyteorder("=")
+        if (marker := image.info.get("transparency")) is not None:
+            tags = tags.with_no_data(marker)
+        return Page(pixels.astype(stored, copy=False), tags)
+    if raw_mode.startswith("LA;16"):
+        pixels = _unchanged(path)
+    elif ";16" in raw_mode:
         raise FrameError("16-bit data is stored in colour channels: save it as one grey channel")
-    tint = _JPEG_TINT if image.format in ("JPEG", "MPO") else 0
-    pixels = np.asarray(ImageOps.exif_transpose(image).convert("RGBA"))
+    else:
+        pixels = np.asarray(ImageOps.exif_transpose(image).convert("RGBA"))
+    alpha, tint = pixels[..., 3], JPEG_TINT if image.format in ("JPEG", "MPO") else 0
+    return Page(as_grey(pixels, tint), tags, None if alpha.all() else Mask(alpha, "alpha"))
+
+
+def _unchanged(path: Path) -> Frame:
+    """Pillow stretches a PGM to the full range, and keeps only 8 bits beside an alpha channel."""
+    if (pixels := cv2.imread(str(path), cv2.IMREAD_UNCHANGED)) is None:
+        raise FrameError("the file is cut short or damaged")
+    return pixels
+
+
+def as_grey(pixels: Frame, tint: int) -> Frame:
+    """Turn RGB or RGBA into one channel, unless it is more than `tint` from grey."""
     if colourfulness(pixels).max() > tint:
         raise FrameError(COLOUR_PROBLEM)
-    if pixels[..., 3].min() < 255:
-        raise FrameError("it has transparent pixels: mark missing data as NaN in a float TIFF")
-    return cv2.cvtColor(pixels, cv2.COLOR_RGBA2GRAY)
+    return cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
 
 
 def colourfulness(pixels: Frame) -> Frame:

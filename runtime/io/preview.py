@@ -6,20 +6,28 @@ import cv2
 import numpy as np
 
 from irsr.runtime.arrays import Frame, resize
+from irsr.runtime.contract import Size
 from irsr.runtime.io.ownership import marked_png
+from irsr.runtime.io.page import Page
 
 _CAPTION_HEIGHT, _GAP = 34, 6
 _SMALLEST_PANEL, _LARGEST_PANEL = 960, 2048
 
 
-def beside_bicubic(frame: Frame, result: Frame) -> bytes:
-    """Draw bicubic beside `result`, as a PNG. It shows the middle of a large one, unshrunk."""
-    scale = len(result) // len(frame)
-    rows, columns = (min(side, _LARGEST_PANEL // scale) for side in frame.shape)
-    top, left = (len(frame) - rows) // 2, (frame.shape[1] - columns) // 2
+def shown_part(size: Size, scale: int) -> tuple[slice, slice]:
+    """Return the rows and columns in the middle of a frame that its preview has room for."""
+    lengths = [(side, min(side, _LARGEST_PANEL // scale)) for side in size]
+    columns, rows = (slice((side - shown) // 2, (side + shown) // 2) for side, shown in lengths)
+    return rows, columns
+
+
+def beside_bicubic(page: Page, enlarged: Page) -> bytes:
+    """Draw bicubic beside our result, as a PNG. It shows the middle of a large one, unshrunk."""
+    scale = len(enlarged.frame) // len(page.frame)
+    shown = shown_part(Size(*page.frame.shape[::-1]), scale)
     before, after = (
-        each[k * top : k * (top + rows), k * left : k * (left + columns)].astype(np.float64)
-        for each, k in ((frame, 1), (result, scale))
+        each.crop(*(slice(k * s.start, k * s.stop) for s in shown)).measurements().astype(float)
+        for each, k in ((page, 1), (enlarged, scale))
     )
     panels = {"bicubic": resize(before, scale, cv2.INTER_CUBIC), "irsr": after}
     return side_by_side(panels, after.shape[1] * max(1, _SMALLEST_PANEL // max(after.shape)))

@@ -4,28 +4,32 @@ from __future__ import annotations
 
 import re
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from PIL import Image
 from PIL.ExifTags import IFD
 from PIL.ExifTags import Base as Tag
-from PIL.TiffImagePlugin import IFDRational
+from PIL.TiffImagePlugin import IFDRational, ImageFileDirectory_v2
 
 from irsr.runtime.contract import Size
 from irsr.runtime.errors import TagError
+from irsr.runtime.io.placement import resized_placement
 
 XMP = 700
-_PIXEL_SCALE, _TIE_POINTS, _TRANSFORM, _GEO_KEYS, _NO_DATA = 33550, 33922, 34264, 34735, 42113
-_RPC = 50844  # a satellite's or a drone's camera model, as rational polynomials
+DIRECTORIES = IFD.Exif, IFD.GPSInfo
+_GDAL, _NO_DATA = 42112, 42113
+_GDAL_ITEM = re.compile(r'(<Item [^<>]*sample=")(\d+)("[^<>]*>)([^<]*)</Item>')
 _PLACES = {Tag.SubjectLocation, 37396}  # the other is SubjectArea
 # How pixels are stored, and places in the old file. The output has its own.
-_STORAGE = {*range(254, 269), *range(273, 282), 284, *range(288, 294), 297, 301, *range(317, 348)}
-_STORAGE |= {*range(512, 533), Tag.InterColorProfile, IFD.Exif, IFD.GPSInfo, 50838, 50839}
+STORAGE = {*range(254, 269), *range(273, 282), 284, *range(288, 294), 297, 301, *range(317, 348)}
+STORAGE |= {400, *range(512, 533), 32997, 32998, 50674, 50838, 50839}
+STORAGE |= {Tag.InterColorProfile, IFD.Interop, *DIRECTORIES}
 _STORAGE_IN_EXIF = {IFD.Interop, Tag.MakerNote, Tag.ComponentsConfiguration}
 # ImageJ, tifffile and OME put the old shape in the description, and would trust it over the pixels.
 _SHAPE_DESCRIPTION = re.compile(r'ImageJ=|shape=|\{.*"shape"|<\?xml.*<OME', re.S)
@@ -55,6 +59,12 @@ def blaming_tags() -> Iterator[None]:
         raise TagError(f"it has a damaged tag ({error})") from error
 
 
+def tiff_directory(is_big: bool, byte_order: bytes, group: int | None) -> ImageFileDirectory_v2:
+    """Make an empty directory of a TIFF or a BigTIFF. `group` is the tag that points to it."""
+    header = b"II+\0" + bytes(12) if is_big else b"II*\0" + bytes(4)
+    return ImageFileDirectory_v2(header, byte_order, group)
+
+
 @dataclass(frozen=True)
 class Tags:
     """The metadata that goes from an input to its output."""
@@ -65,37 +75,69 @@ class Tags:
     xmp: bytes = b""
     #: The width of the picture that they describe. A radiometric JPEG's frame may be smaller.
     width: int = 1
+    #: Whether they come from the header of an ESRI ASCII grid, which a .txt output then gets too.
+    from_ascii_grid: bool = False
 
     @classmethod
     def of(cls, image: Image.Image, *, upright: bool = True) -> Tags:
-        """Collect an image's tags. `upright` says that its pixels will be turned as shown."""
+        """Collect a picture's tags. `upright` says that its pixels will be turned as shown."""
         found = image.getexif()
-        main = {tag: value for tag, value in found.items() if tag not in _STORAGE}
-        exif = {t: v for t, v in found.get_ifd(IFD.Exif).items() if t not in _STORAGE_IN_EXIF}
+        directories = {XMP: image.info.get("xmp"), **found}, *map(found.get_ifd, DIRECTORIES)
+        return cls.of_directories(directories, Size(*image.size), upright=upright)
+
+    @classmethod
+    def of_directories(
+        cls, directories: Sequence[Mapping[int, Any]], size: Size, *, upright: bool = True
+    ) -> Tags:
+        """Collect the tags of a picture of `size` from its main, EXIF and GPS directories."""
+        found, inner, gps = directories
+        main = {tag: found[tag] for tag in found if tag not in STORAGE}
+        exif = {tag: inner[tag] for tag in inner if tag not in _STORAGE_IN_EXIF}
         if _SHAPE_DESCRIPTION.match(str(main.get(Tag.ImageDescription))):
             del main[Tag.ImageDescription]
-        xmp = main.pop(XMP, None) or image.info.get("xmp") or b""
+        xmp = main.pop(XMP, None) or b""
         xmp = xmp[0] if isinstance(xmp, tuple) else xmp
         xmp = xmp.encode() if isinstance(xmp, str) else xmp
-        width, orientation = image.width, found.get(Tag.Orientation, 1)
+        width, orientation = size.width, found.get(Tag.Orientation, 1)
         if upright:
             xmp = _XMP_ORIENTATION.sub(rb"\g<1>1", xmp)
         else:
             main[Tag.Orientation] = orientation
         if upright and orientation in (5, 6, 7, 8):  # on its side
             main, exif = ({_PER_UNIT.get(t, t): v for t, v in d.items()} for d in (main, exif))
-            width = found[Tag.ImageLength] if image.format == "TIFF" else image.height
-        return cls(main, exif, dict(found.get_ifd(IFD.GPSInfo)), xmp, width)
+            width = size.height
+        return cls(main, exif, dict(gps), xmp, width)
 
-    @property
+    @cached_property
     @blaming_tags()
     def no_data(self) -> float | None:
         """The value by which a map marks the pixels outside it."""
-        return float(self.main[_NO_DATA]) if _NO_DATA in self.main else None
+        return float(str(self.main[_NO_DATA]).replace(",", ".")) if _NO_DATA in self.main else None
 
     def with_no_data(self, marker: float) -> Tags:
         """Return these tags, naming `marker` as the value for missing data."""
         return replace(self, main={**self.main, _NO_DATA: str(marker).removesuffix(".0")})
+
+    def with_units(self, units: str) -> Tags:
+        """Return these tags, naming the values' units where GIS programs look for them."""
+        item = f'<Item name="UNITTYPE" sample="0" role="unittype">{units}</Item>'
+        return replace(self, main={**self.main, _GDAL: f"<GDALMetadata>{item}</GDALMetadata>"})
+
+    def band_names(self) -> dict[int, str]:
+        """Return the description of each band that has one, by its number from 0."""
+        items = _GDAL_ITEM.finditer(str(self.main.get(_GDAL, "")))
+        return {int(item[2]): item[4] for item in items if 'role="description"' in item[0]}
+
+    def of_band(self, band: int) -> Tags:
+        """Return these tags without the other bands' scales and names, and with no statistics."""
+
+        def kept(item: re.Match[str]) -> str:
+            is_stale = int(item[2]) != band or "STATISTICS_" in item[0]
+            return "" if is_stale else f"{item[1]}0{item[3]}{item[4]}</Item>"
+
+        if _GDAL not in self.main:
+            return self
+        return replace(self, main={**self.main, _GDAL: _GDAL_ITEM.sub(kept, str(self.main[_GDAL]))})
 
     @blaming_tags()
     def resized(self, size: Size) -> Tags:
@@ -109,8 +151,9 @@ class Tags:
                 tags[tag] = tuple(round(each * factor) for each in np.ravel(tags[tag]))
             sides = {Tag.ExifImageWidth: size.width, Tag.ExifImageHeight: size.height}
             tags.update({tag: side for tag, side in sides.items() if tag in tags})
-        main.update(_resized_map(main, factor))
-        return Tags(main, exif, self.gps, _resized_xmp(self.xmp, factor), size.width)
+        main.update(resized_placement(main, factor))
+        xmp = _resized_xmp(self.xmp, factor)
+        return replace(self, main=main, exif=exif, xmp=xmp, width=size.width)
 
     def as_exif(self) -> Image.Exif:
         """Convert to EXIF, without the XMP, which each format keeps in a place of its own."""
@@ -128,26 +171,3 @@ def _resized_xmp(xmp: bytes, factor: float) -> bytes:
     return _XMP_DEWARP.sub(
         lambda match: match[1] + b"".join(scaled(n) + b"," for n in match[2].split(b",")[:4]), xmp
     )
-
-
-def _resized_map(tags: dict[int, Any], factor: float) -> dict[int, tuple[float, ...]]:
-    """GeoTIFF's placement, so that each corner of the map stays where it is on the ground."""
-    keys = np.reshape(tags.get(_GEO_KEYS, ()), (-1, 4))
-    counts_from_centres = any(key == 1025 and value == 2 for key, _, _, value in keys)
-    shift = (factor - 1) / 2 * counts_from_centres
-    changed = {}
-    if _PIXEL_SCALE in tags:
-        changed[_PIXEL_SCALE] = np.divide(tags[_PIXEL_SCALE], [factor, factor, 1])
-    if _TIE_POINTS in tags:
-        points = changed[_TIE_POINTS] = np.array(tags[_TIE_POINTS], float).reshape(-1, 6)
-        points[:, :2] = points[:, :2] * factor + shift
-    if _TRANSFORM in tags:
-        matrix = changed[_TRANSFORM] = np.array(tags[_TRANSFORM], float).reshape(4, 4)
-        matrix[:, :2] /= factor
-        matrix[:, 3] -= shift * matrix[:, :2].sum(axis=1)
-    if _RPC in tags:  # which counts rows and columns from the first pixel's centre
-        model = changed[_RPC] = np.array(tags[_RPC], float)
-        offsets, scales = [2, 3], [7, 8]
-        model[offsets] = (model[offsets] + 0.5) * factor - 0.5
-        model[scales] *= factor
-    return {tag: tuple(values.ravel().tolist()) for tag, values in changed.items()}

@@ -1,72 +1,44 @@
-"""Frames into files, with their tags, and with our mark where the format has room for it."""
+"""Frames into files of one page, with their tags, and our mark where there is room for it."""
 
 from __future__ import annotations
 
 import io
 import struct
-from collections.abc import Iterable
 from functools import partial
 from typing import BinaryIO
 
 import cv2
 import numpy as np
 from isal import isal_zlib
-from PIL import Image, PngImagePlugin, TiffImagePlugin
-from PIL.ExifTags import Base as Tag
+from PIL import Image, PngImagePlugin
 
-from irsr.runtime.errors import FrameError
 from irsr.runtime.io.ownership import MARK, marked_jpeg, png_mark
 from irsr.runtime.io.page import Page
-from irsr.runtime.io.tags import XMP, blaming_tags
+from irsr.runtime.io.tags import blaming_tags
 
-_SAMPLE_FORMATS = {"u": 1, "i": 2, "f": 3}
-_LARGEST_TIFF = (1 << 32) - (1 << 24)
+_PNG_GREY_AND_ALPHA = 4
 _PNG_ROW_LESS_THE_ONE_ABOVE = 2
 _PNG_CHUNK = 1 << 20  # bytes; some readers refuse a far larger one
-
-
-def write_tiff(file: BinaryIO, pages: Iterable[Page]) -> None:
-    """Write an uncompressed TIFF, a page at a time. Pillow alone cannot write every type."""
-    link = file.write(b"II*\0")  # where the next directory's place goes
-    start = link + file.write(bytes(4) + MARK)
-    for frame, tags in pages:
-        if start + frame.nbytes > _LARGEST_TIFF:
-            raise FrameError("the output is past a TIFF's limit of 4 GB: split the input")
-        storage: dict[int, int] = {
-            Tag.ImageWidth: frame.shape[1],
-            Tag.ImageLength: len(frame),
-            Tag.BitsPerSample: 8 * frame.itemsize,
-            Tag.SampleFormat: _SAMPLE_FORMATS[frame.dtype.kind],
-            Tag.SamplesPerPixel: 1,
-            Tag.Compression: 1,
-            Tag.PhotometricInterpretation: 1,
-            Tag.RowsPerStrip: len(frame),
-            Tag.StripOffsets: 0,  # Pillow counts it from the end of the directory
-            Tag.StripByteCounts: frame.nbytes,
-        }
-        directory = TiffImagePlugin.ImageFileDirectory_v2()
-        with blaming_tags():
-            directory.update({**tags.as_exif(), **storage, **({XMP: tags.xmp} if tags.xmp else {})})
-            entries = directory.tobytes(start)
-        file.seek(link)
-        file.write(struct.pack("<I", start))
-        file.seek(start)
-        file.write(entries)
-        file.write(np.ascontiguousarray(frame, frame.dtype.newbyteorder("<")).data)
-        link, start = start + 2 + 12 * len(directory), file.tell() + file.tell() % 2
 
 
 def write_png(file: BinaryIO, page: Page) -> None:
     """Write a grey PNG, four times as fast as OpenCV or Pillow, which would hold up the graph."""
     frame, chunk = page.frame, partial(PngImagePlugin.putchunk, file)
-    pixels = frame.astype(frame.dtype.newbyteorder(">"), order="C").view(np.uint8)
+    samples, marker, white = frame, page.tags.no_data, np.iinfo(frame.dtype).max
+    if page.mask:
+        alpha = page.mask.values if page.mask.form == "alpha" else page.mask.values * white
+        samples = np.dstack([frame, alpha.astype(frame.dtype)]).reshape(len(frame), -1)
+    pixels = samples.astype(frame.dtype.newbyteorder(">"), order="C").view(np.uint8)
     rows = np.empty((len(pixels), 1 + pixels.shape[1]), np.uint8)
     rows[:, 0], rows[0, 1:] = _PNG_ROW_LESS_THE_ONE_ABOVE, pixels[0]
     np.subtract(pixels[1:], pixels[:-1], out=rows[1:, 1:])
 
     file.write(b"\x89PNG\r\n\x1a\n")
-    chunk(b"IHDR", struct.pack(">IIB4x", *frame.shape[::-1], 8 * frame.itemsize))
+    kind = _PNG_GREY_AND_ALPHA if page.mask else 0
+    chunk(b"IHDR", struct.pack(">IIBB3x", *frame.shape[::-1], 8 * frame.itemsize, kind))
     file.write(png_mark())
+    if marker is not None and 0 <= marker <= white and marker.is_integer() and not page.mask:
+        chunk(b"tRNS", struct.pack(">H", int(marker)))
     with blaming_tags():
         if exif := page.tags.as_exif():
             chunk(b"eXIf", exif.tobytes().removeprefix(b"Exif\0\0"))

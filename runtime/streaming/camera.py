@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -53,7 +54,14 @@ def _open(path: str, layout: Layout | None, has_worked: bool) -> Source:
                 "check its cable, and --preset or --size"
             )
 
-    return Source(path, frames(), fps, lambda: _open(path, wanted, True), reading=reading)
+    return Source(
+        path,
+        frames(),
+        fps,
+        lambda: _open(path, wanted, True),
+        reading=reading,
+        calibration=wanted.calibration,
+    )
 
 
 def _usual_layout(device: Device) -> Layout:
@@ -63,7 +71,7 @@ def _usual_layout(device: Device) -> Layout:
         spare_rows = size.height - preset.size.height
         is_near = size.width == preset.size.width and 0 <= spare_rows <= _MOST_TELEMETRY_ROWS
         if is_near and preset.size == preset.picture_size:
-            return preset
+            return replace(preset, calibration=None)  # a size does not show what counts mean
     return Layout(size)
 
 

@@ -37,6 +37,7 @@ def open_video(path: Path, layout: Layout | None) -> Source:
         files=(path,),
         has_timestamps=True,
         reading=video.reading,
+        calibration=layout.calibration if layout else None,
     )
 
 

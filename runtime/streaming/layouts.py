@@ -9,6 +9,7 @@ import numpy as np
 
 from irsr.runtime.arrays import Frame
 from irsr.runtime.contract import Size
+from irsr.runtime.io.units import LEPTON_SCALE, P2_PRO_SCALE, Calibration
 
 #: ffmpeg's name for each raw format, then its type and its V4L2 code.
 RAW_FORMATS = {"gray16le": ("<u2", "Y16 "), "gray": ("u1", "GREY")}
@@ -26,6 +27,8 @@ class Layout:
     rows_below: int = 0
     #: What the camera calls its format, if that is not what it is.
     disguise: str | None = None
+    #: What its counts mean, on a radiometric camera.
+    calibration: Calibration | None = None
 
     @property
     def fourcc(self) -> str:
@@ -51,16 +54,16 @@ class Layout:
 
 
 # The top half is the camera's own 8-bit picture. The bottom is in 64ths of a kelvin.
-_P2_PRO = Layout(Size(256, 384), fps=25, rows_above=192, disguise="YUYV")
+_P2_PRO = Layout(Size(256, 384), fps=25, rows_above=192, disguise="YUYV", calibration=P2_PRO_SCALE)
 
 PRESETS = {
     "boson": Layout(Size(640, 512)),
     "boson-telemetry-top": Layout(Size(640, 514), rows_above=2),
     "boson-telemetry-bottom": Layout(Size(640, 514), rows_below=2),
     "boson-320": Layout(Size(320, 256)),
-    "lepton": Layout(Size(160, 120), fps=9),
-    "lepton-telemetry": Layout(Size(160, 122), fps=9, rows_below=2),
-    "lepton-2": Layout(Size(80, 60), fps=9),
+    "lepton": Layout(Size(160, 120), fps=9, calibration=LEPTON_SCALE),
+    "lepton-telemetry": Layout(Size(160, 122), fps=9, rows_below=2, calibration=LEPTON_SCALE),
+    "lepton-2": Layout(Size(80, 60), fps=9, calibration=LEPTON_SCALE),
     "p2pro": _P2_PRO,
     "tc001": _P2_PRO,
 }

@@ -21,6 +21,8 @@ class Reading:
     duration: float = 0.0
     #: How many short or damaged frames have been skipped.
     damaged: int = 0
+    #: The newest frame's own calibration, where each brings one, as FLIR's do.
+    calibration: Calibration | None = None
 
 
 @dataclass(frozen=True)

@@ -7,21 +7,24 @@ import itertools
 import os
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from irsr.runtime.arrays import Frame
+from irsr.runtime.arrays import Frame, cast_like
 from irsr.runtime.errors import FrameError, IrsrError
+from irsr.runtime.io.files import reading
 from irsr.runtime.io.images import SUFFIXES, find_images, read_pages
+from irsr.runtime.io.units import Calibration, Conversion
 from irsr.runtime.limits import check_frame_size
 from irsr.runtime.streaming.camera import open_camera
 from irsr.runtime.streaming.decoding import open_url, open_video
 from irsr.runtime.streaming.layouts import Layout
-from irsr.runtime.streaming.protocol import Source
+from irsr.runtime.streaming.protocol import Reading, Source, plausible_fps
 from irsr.runtime.streaming.urls import is_url, may_be_url
 
-__all__ = ["Source", "open_camera", "open_source"]
+__all__ = ["Source", "calibrated", "open_camera", "open_source"]
 
 # How Matroska, MP4, AVI, NUT, Y4M, FLV, Ogg and ASF files begin. FFmpeg's own probe cannot tell
 # a video from raw frames: it finds a format in almost any bytes.
@@ -34,7 +37,7 @@ _SUFFIXES_WITH_NO_SIGNATURE = ".ts .mts .m2ts .mpg .mpeg .h264 .264 .h265 .265 .
 
 
 def open_source(place: str, layout: Layout | None = None) -> Source:
-    """Open `-` for stdin, a device, a URL, a file of raw frames, a video, an image or a folder."""
+    """Open `-` for stdin, a device, a URL, raw frames, a video, any file of frames or a folder."""
     if layout:
         check_frame_size(layout.size)
     if place == "-":
@@ -53,12 +56,54 @@ def open_source(place: str, layout: Layout | None = None) -> Source:
         return open_camera(place, layout)
     if path.is_dir() or path.suffix.lower() in SUFFIXES:
         _refuse_layout(layout)
-        files = tuple(find_images(path)) if path.is_dir() else (path,)
-        frames = (page.frame for file in files for page in read_pages(file))
-        return Source(place, frames, files=files)
+        return _file_source(place, tuple(find_images(path)) if path.is_dir() else (path,))
     if layout and not _is_video_file(path):
         return _raw_source(place, layout)
     return open_video(path, layout)
+
+
+def calibrated(source: Source, conversion: Conversion) -> Source:
+    """Return a source whose calibration gives the degrees that are asked for, or refuse it.
+
+    A frame of a file with other constants than the first is put into the first one's counts.
+    """
+
+    def adjusted(calibration: Calibration | None) -> Calibration:
+        with reading(source.name):
+            return conversion.adjusted(calibration)
+
+    def frames() -> Iterator[Frame]:
+        for frame in source.frames:
+            if (own := adjusted(source.reading.calibration)) == first:
+                yield frame
+            else:
+                counts = first.counts(own.degrees(frame, "kelvin"), "kelvin")
+                yield cast_like(np.nan_to_num(counts), frame)
+
+    first = adjusted(source.calibration)
+    has_own = source.reading.calibration is not None
+    return replace(source, calibration=first, frames=frames() if has_own else source.frames)
+
+
+def _file_source(name: str, files: tuple[Path, ...]) -> Source:
+    pages = itertools.chain.from_iterable(map(read_pages, files))
+    first = next(pages)
+    state = Reading(calibration=first.calibration)
+
+    def frames() -> Iterator[Frame]:
+        for page in itertools.chain([first], pages):
+            state.calibration = page.calibration
+            yield page.frame
+
+    return Source(
+        name,
+        frames(),
+        plausible_fps(first.fps),
+        length=None if files[1:] else first.file_pages,
+        files=files,
+        reading=state,
+        calibration=first.calibration,
+    )
 
 
 def _refuse_layout(layout: Layout | None) -> None:
@@ -99,6 +144,5 @@ def _raw_source(place: str, layout: Layout) -> Source:
                     )
                 yield layout.decode(sent)
 
-    return Source(
-        name, frames(), layout.fps, files=(Path("/dev/stdin" if place == "-" else place),)
-    )
+    files = (Path("/dev/stdin" if place == "-" else place),)
+    return Source(name, frames(), layout.fps, files=files, calibration=layout.calibration)

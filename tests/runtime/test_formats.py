@@ -161,7 +161,7 @@ def test_a_map_keeps_its_place_and_its_no_data_marker(irsr, tmp_path):
     place = {33550: (0.5, 0.5, 0.0), 33922: (0.0, 0.0, 0.0, 500e3, 6e6, 0.0), 42113: "0"}
     Image.fromarray(frame).save(tmp_path / "a.tif", tiffinfo=place)
     assert irsr("upscale", tmp_path / "a.tif", "-o", tmp_path / "b.tif").status == 0
-    result, tags = next(read_pages(tmp_path / "b.tif"))
+    result, tags, *_ = next(read_pages(tmp_path / "b.tif"))
     assert tags.main == {**place, 33550: (0.25, 0.25, 0.0)}
     assert (result.dtype, result[:20].max()) == (np.uint16, 0)
     assert 6950 < result[20:].min() < result.max() < 7350
@@ -183,7 +183,7 @@ def test_a_radiometric_jpeg_gives_its_counts(irsr, upscaler, tmp_path, kind):
         segments = [(3, raw[:4000]), (3, raw[4000:]), (4, b"settings")]
     (tmp_path / "a.JPG").write_bytes(tagged_jpeg(segments, (128, 96)))
     assert irsr("upscale", tmp_path, "-o", tmp_path / "out").status == 0
-    result, tags = next(read_pages(tmp_path / "out/a.tiff"))
+    result, tags, *_ = next(read_pages(tmp_path / "out/a.tiff"))
     assert np.array_equal(result, upscaler(plane))
     assert tags.exif[41486] == 588.25  # it was stated for the picture, which was enlarged already
 
