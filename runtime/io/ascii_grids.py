@@ -41,7 +41,7 @@ def read_ascii_grid(lines: list[str]) -> Page:
     size = Size(int(header["ncols"]), int(header["nrows"]))
     check_frame_size(size)
     cells = (line.lower().replace(",", ".").replace("null", "nan") for line in lines[length:])
-    values = np.concatenate([np.array(line.split(), np.float32) for line in cells] or [[]])
+    values = np.concatenate([np.array(line.split(), np.float32) for line in ("", *cells)])
     if len(values) != size.width * size.height:
         raise FrameError(
             f"its header states {size} values, and it holds {len(values)}: export the grid again"

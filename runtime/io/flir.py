@@ -31,6 +31,7 @@ ADVICE = "export its measurements as a TIFF with the camera maker's tool"
 # Raw counts can spell the signature, so the creator's name and the version must follow it.
 _HEADER = re.compile(SIGNATURE + rb"[\0 -~].{15}(?:\0\0\0[\x64-\xc7]|[\x64-\xc7]\0\0\0)", re.S)
 _HEADER_BYTES, _ENTRY_BYTES, _PLANE_HEADER_BYTES, _MOST_ENTRIES = 64, 32, 32, 1024
+_JPEG_PADDING = 4  # bytes
 _MOST_PADDING = 8192  # bytes between frames; more could hold a frame whose header is lost
 _PLANE, _CAMERA, _POSITION = 1, 32, 43  # kinds of record
 # Places in the camera's record.
@@ -54,7 +55,8 @@ class _Records(NamedTuple):
         directory, count = struct.unpack_from(f"{order}II", header, 24)
         file.seek(start + directory)
         entries = file.read(min(count, _MOST_ENTRIES) * _ENTRY_BYTES)
-        places, end = {}, start + _HEADER_BYTES
+        places: dict[int, tuple[int, int]] = {}
+        end = start + _HEADER_BYTES
         for kind, offset, length in struct.iter_unpack(f"{order}H10xII12x", entries):
             if kind:
                 places.setdefault(kind, (start + offset, length))
@@ -97,7 +99,8 @@ def _whole_frames(file: BinaryIO, path: Path) -> list[_Records]:
         while header := _HEADER.search(content, start):
             is_whole &= header.start() - start <= _MOST_PADDING
             records = _Records.at(file, header.start())
-            if records.end > length:
+            # A .csq can end with its last JPEG, without the padding that the record counts.
+            if records.end > length + (_JPEG_PADDING if content[-2:] == b"\xff\xd9" else 0):
                 start, is_whole = header.end(), False
                 continue
             start = records.end

@@ -15,7 +15,7 @@ from irsr.runtime.arrays import Frame
 from irsr.runtime.contract import Size
 from irsr.runtime.errors import FrameError
 from irsr.runtime.io.page import Mask, Page
-from irsr.runtime.io.radiometric import raw_page
+from irsr.runtime.io.radiometric import plane_reader
 from irsr.runtime.io.sidecars import with_sidecars
 from irsr.runtime.io.tags import Tags
 from irsr.runtime.limits import PAST_FRAME_LIMIT, check_frame_size
@@ -47,13 +47,14 @@ def _opened(path: Path) -> Iterator[tuple[Image.Image, BinaryIO]]:
 def holds_raw_plane(path: Path) -> bool:
     """Return whether a JPEG carries measurements beside its picture."""
     with _opened(path) as opened:
-        return raw_page(*opened) is not None
+        return plane_reader(*opened) is not None
 
 
 def read_picture(path: Path) -> Page:
     """Read an image file as one grey channel, with its values unchanged."""
     with _opened(path) as (image, file):
-        page = raw_page(image, file) or _grey_page(image, path)
+        read_plane = plane_reader(image, file)
+        page = read_plane() if read_plane else _grey_page(image, path)
     return page._replace(tags=with_sidecars(page.tags, path))
 
 

@@ -24,12 +24,13 @@ _AS_TEXT = "ESRI PE String = "
 
 
 def _keys(tags: dict[int, Any]) -> dict[int, int]:
-    return {key: value for key, _, _, value in np.reshape(tags.get(_GEO_KEYS, ()), (-1, 4))[1:]}
+    numbers = tags.get(_GEO_KEYS, ())  # in fours: a header, then a key, its place, count and value
+    return dict(zip(numbers[4::4], numbers[7::4]))
 
 
 def _origin(tags: dict[int, Any]) -> float:
     """How far from the first pixel's corner the tags count, in pixels."""
-    return 0.5 * (_GEO_KEYS in tags and _keys(tags).get(_RASTER_KEY) == _PIXEL_IS_POINT)
+    return 0.5 * (_keys(tags).get(_RASTER_KEY) == _PIXEL_IS_POINT)
 
 
 def shifted(transform: Frame, pixels: float) -> Frame:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Callable
+from functools import partial
 from typing import BinaryIO
 
 import numpy as np
@@ -21,40 +23,44 @@ from irsr.runtime.io.units import P2_PRO_SCALE
 _FLIR_SEGMENT_HEADER = 8  # bytes
 _INFIRAY_PLANES = 0x20  # where its header describes the picture's plane, and then the counts'
 _P2_PRO_PIXELS = 256 * 192
+_HIKMICRO = b"HDRI"
 _SMALLEST_PLANE = 2 * 80 * 60  # bytes
 _START, _END, _PADDING = b"\xff\xd8\xff", b"\xff\xd9", b"\0\xff"
 # How the large segments begin that hold no measurements.
-_ORDINARY = (b"Exif", b"http://ns.adobe", b"ICC_PROFILE", b"MPF", b"FPXR", b"Photoshop", b"JP")
-_ORDINARY += (b"JFIF", b"JFXX", b"DJI-DBG", _START)  # type: ignore[assignment]
+_ORDINARY: tuple[bytes, ...] = (b"Exif", b"http://ns.adobe", b"ICC_PROFILE", b"MPF", b"FPXR")
+_ORDINARY += (b"Photoshop", b"JP", b"JFIF", b"JFXX", b"DJI-DBG", _START)
 
 
-def raw_page(image: Image.Image, file: BinaryIO) -> Page | None:
-    """Extract the 16-bit counts from a JPEG that was just opened. None is a plain picture."""
+def plane_reader(image: Image.Image, file: BinaryIO) -> Callable[[], Page] | None:
+    """Return what extracts a JPEG's 16-bit counts, or None for a plain picture.
+
+    One that carries measurements in a form that irsr does not know is refused.
+    """
     if image.format not in ("JPEG", "MPO"):
         return None
-    trailer = file.read().partition(_END)[2]
+    tags = partial(Tags.of, image, upright=False)
     if parts := [data for data in _segments(image, "APP1") if data.startswith(b"FLIR\0")]:
         records = b"".join(part[_FLIR_SEGMENT_HEADER:] for part in parts)
-        return flir.read_embedded(records, Tags.of(image, upright=False))
+        return lambda: flir.read_embedded(records, tags())
     if headers := [data for data in _segments(image, "APP2") if data[4:10] == b"IJPEG\0"]:
-        plane = _infiray_plane(headers[0], b"".join(_segments(image, "APP3")))
-        scale = P2_PRO_SCALE if plane.size == _P2_PRO_PIXELS else None  # other cores differ
-        return Page(plane, Tags.of(image, upright=False), calibration=scale)
+        return lambda: _infiray_page(headers[0], b"".join(_segments(image, "APP3")), tags())
     maker, bulk = str(image.getexif().get(Tag.Make, "")).strip("\0 "), _bulk_data(image)
     if bulk and maker.startswith("DJI"):
-        return Page(_dji_plane(bulk, Size(*image.size)), Tags.of(image, upright=False))
-    is_hikmicro = trailer.startswith(b"HDRI") or b"HDRI\0" in trailer
-    if is_hikmicro or bulk or _has_room_for_a_plane(image, trailer):
-        maker = "HIKMICRO" if is_hikmicro else maker if maker.isprintable() else ""
+        return lambda: Page(_dji_plane(bulk, Size(*image.size)), tags())
+    segments, trailer = _segments(image), _trailer(image, file)
+    unknown = sum(len(data.strip(_PADDING)) for data in segments if not data.startswith(_ORDINARY))
+    if bulk or trailer.startswith(_HIKMICRO) or max(unknown, len(trailer)) >= _SMALLEST_PLANE:
+        maker = "HIKMICRO" if _HIKMICRO in trailer else maker if maker.isprintable() else ""
         raise FrameError(
-            f"it is a radiometric JPEG from {maker or 'an unknown maker'}, whose measurements irsr "
-            f"cannot read, and its picture is only a preview: {ADVICE}"
+            f"it is a JPEG from {maker or 'an unknown maker'} that seems to carry measurements "
+            f"which irsr cannot read, and its picture is then only a preview: {ADVICE}"
         )
     return None
 
 
-def _segments(image: Image.Image, marker: str) -> list[bytes]:
-    return [data for name, data in image.applist if name == marker]  # type: ignore[attr-defined]
+def _segments(image: Image.Image, marker: str = "") -> list[bytes]:
+    """Those with one marker, or all of them."""
+    return [data for name, data in image.applist if marker in ("", name)]  # type: ignore[attr-defined]
 
 
 def _bulk_data(image: Image.Image) -> bytes:
@@ -63,16 +69,18 @@ def _bulk_data(image: Image.Image) -> bytes:
     return b"".join(next((run for run in runs if len(run) > 1), []))
 
 
-def _has_room_for_a_plane(image: Image.Image, trailer: bytes) -> bool:
-    """Whether much data of no known kind lies in the segments, or after the picture."""
-    segments = (data for _, data in image.applist)  # type: ignore[attr-defined]
-    unknown = sum(len(data.strip(_PADDING)) for data in segments if not data.startswith(_ORDINARY))
-    trailer = trailer.strip(_PADDING)
-    holds_pictures = trailer.startswith(_START[1:]) and trailer.endswith(_END)
-    return max(unknown, 0 if holds_pictures else len(trailer)) >= _SMALLEST_PLANE
+def _trailer(image: Image.Image, file: BinaryIO) -> bytes:
+    """What follows the picture, unless it is only the further pictures that MPF announces."""
+    file.seek(0)
+    content, segments, start = file.read(), _segments(image), 0
+    for data in segments:  # a thumbnail in one has an end of its own
+        start = content.index(data, start) + len(data)
+    trailer = content[start:].partition(_END)[2].strip(_PADDING)
+    has_more = any(data.startswith(b"MPF\0") for data in segments)
+    return b"" if has_more and trailer.endswith(_END) else trailer
 
 
-def _infiray_plane(header: bytes, data: bytes) -> Frame:
+def _infiray_page(header: bytes, data: bytes, tags: Tags) -> Page:
     start, length, width, height, bits = struct.unpack_from("<Q8xQ2xHHB", header, _INFIRAY_PLANES)
     if bits == 8:  # each count is then described as two pixels, which doubles one side
         width, height = min((width, height // 2), (width // 2, height), key=max)
@@ -81,7 +89,8 @@ def _infiray_plane(header: bytes, data: bytes) -> Frame:
     plane = np.frombuffer(data, "<u2", width * height, start).reshape(height, width)
     if not plane.any():
         raise FrameError(f"it is an InfiRay JPEG that was saved without its counts: {ADVICE}")
-    return plane.astype(np.uint16)
+    scale = P2_PRO_SCALE if plane.size == _P2_PRO_PIXELS else None  # other cores have others
+    return Page(plane.astype(np.uint16), tags, calibration=scale)
 
 
 def _dji_plane(data: bytes, picture: Size) -> Frame:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import html
+import logging
 import os
 import re
 from dataclasses import replace
@@ -19,6 +20,7 @@ from irsr.runtime.io.tags import Tags, blaming_tags
 _GDAL_NOTES, _MASK, _OVERVIEWS = ".aux.xml", ".msk", ".ovr"
 _PICTURES, _GRIDS = (".png", ".jpg", ".jpeg", ".pgm"), (".asc", ".txt")
 _READ_BYTES = 1 << 22
+_log = logging.getLogger(__name__)
 
 
 def _world_files(path: Path) -> list[str]:
@@ -113,6 +115,8 @@ def write_world_file(path: Path, tags: Tags) -> None:
     if system:
         xml = f"<PAMDataset><SRS>{html.escape(system, quote=False)}</SRS></PAMDataset>\n"
         write_atomically(notes, xml.encode())
+    else:
+        _warn_of_lost_system(path, tags)
 
 
 def write_projection(path: Path, tags: Tags) -> None:
@@ -121,3 +125,10 @@ def write_projection(path: Path, tags: Tags) -> None:
         system = placement.system_of(tags.main)
     if system and "[" in system:
         write_atomically(written_sidecars(path)[0], system.encode())
+    else:
+        _warn_of_lost_system(path, tags)
+
+
+def _warn_of_lost_system(path: Path, tags: Tags) -> None:
+    if placement.has_system(tags.main):
+        _log.warning("irsr: %s is placed, but only a .tiff can keep its reference system", path)

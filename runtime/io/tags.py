@@ -123,16 +123,16 @@ class Tags:
         item = f'<Item name="UNITTYPE" sample="0" role="unittype">{units}</Item>'
         return replace(self, main={**self.main, _GDAL: f"<GDALMetadata>{item}</GDALMetadata>"})
 
-    def band_names(self) -> dict[int, str]:
-        """Return the description of each band that has one, by its number from 0."""
+    def band_notes(self, role: str) -> dict[int, str]:
+        """Return one kind of GDAL's notes, such as "description", by the band's number from 0."""
         items = _GDAL_ITEM.finditer(str(self.main.get(_GDAL, "")))
-        return {int(item[2]): item[4] for item in items if 'role="description"' in item[0]}
+        return {int(item[2]): item[4] for item in items if f'role="{role}"' in item[0]}
 
     def of_band(self, band: int) -> Tags:
         """Return these tags without the other bands' scales and names, and with no statistics."""
 
         def kept(item: re.Match[str]) -> str:
-            is_stale = int(item[2]) != band or "STATISTICS_" in item[0]
+            is_stale = int(item[2]) != band or re.search('STATISTICS_|"colorinterp"', item[0])
             return "" if is_stale else f"{item[1]}0{item[3]}{item[4]}</Item>"
 
         if _GDAL not in self.main:

@@ -24,7 +24,7 @@ from irsr.runtime.io.tiff_pixels import check_decodable, read_bands
 _ALPHAS = EXTRASAMPLE.ASSOCALPHA, EXTRASAMPLE.UNASSALPHA
 _RGB = PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR
 _RESOLUTION = {Tag.XResolution, Tag.YResolution, Tag.ResolutionUnit}
-_LISTED_BANDS = 16
+_USUAL_BANDS = 16  # more than these are not listed, and count towards the limit as more pixels
 # For each EXIF orientation: whether to transpose, and then the step down and across.
 _TURNS = {2: (0, 1, -1), 3: (0, -1, -1), 4: (0, -1, 1), 5: (1, 1, 1), 6: (1, 1, -1)}
 _TURNS |= {7: (1, -1, -1), 8: (1, -1, 1)}
@@ -37,6 +37,7 @@ class Raster:
         self._page, self._mask, self.size = page, mask, _size(page)
         first_extra = page.samplesperpixel - len(page.extrasamples)
         alphas = [i for i, kind in enumerate(page.extrasamples, first_extra) if kind in _ALPHAS]
+        alphas += [i for i, kind in tags.band_notes("colorinterp").items() if kind == "Alpha"]
         self._bands = _chosen_bands(page, band, alphas, tags)
         self._alpha = [] if set(alphas) & set(self._bands) else alphas[:1]
         self.tags = tags.of_band(self._bands[0])
@@ -71,9 +72,10 @@ class Raster:
     def _fill(self) -> float:
         """What GDAL reads where a tile is left out: the marker if the type holds it, or else 0."""
         marker, kind = self.tags.no_data or 0, np.dtype(self._page.dtype)
-        if kind.kind in "iu":
-            return marker if np.iinfo(kind).min <= marker <= np.iinfo(kind).max else 0
-        return marker
+        if kind.kind not in "iu":
+            return marker
+        held = np.iinfo(kind.name)
+        return marker if held.min <= marker <= held.max else 0
 
     def _grey(self, planes: list[Frame], alpha: Frame | None) -> Frame:
         page, frame = self._page, planes[0]
@@ -110,7 +112,7 @@ def read_tiff(path: Path, band: int | None) -> Iterator[Page | Raster]:
         pixels = 0
         for page, _ in pages:
             (limits.check_map_size if is_map else limits.check_frame_size)(_size(page))
-            pixels += page.imagewidth * page.imagelength
+            pixels += page.imagewidth * page.imagelength * max(1, page.shaped[4] // _USUAL_BANDS)
         in_strips = is_map and not pages[0][0].is_tiled
         allowed = limits.MAX_PIXELS if in_strips else limits.MAX_FILE_PIXELS
         limits.check_file_size(pixels, tiff.filehandle.size, allowed)
@@ -141,7 +143,7 @@ def _frames_and_masks(tiff: TiffFile) -> list[tuple[TiffPage, TiffPage | None]]:
     """Pair each full-sized page with the mask that follows it. Overviews are not pages."""
     limits.check_page_count(count := len(tiff.pages))
     # Where the chain of pages breaks off, tifffile only logs it.
-    tiff.filehandle.seek(tiff.pages.next_page_offset if count else 0)
+    tiff.filehandle.seek(count and (tiff.pages.next_page_offset or 0))
     if any(tiff.filehandle.read(tiff.tiff.offsetsize)):
         raise FrameError("the file is cut short or damaged")
     pairs: list[tuple[TiffPage, TiffPage | None]] = []
@@ -165,11 +167,11 @@ def _chosen_bands(page: TiffPage, band: int | None, alphas: list[int], tags: Tag
         return [band - 1]
     if band is None and page.photometric not in (*_RGB, PHOTOMETRIC.MINISBLACK, 0):
         raise FrameError(COLOUR_PROBLEM)
-    names = {**dict.fromkeys(alphas, "alpha"), **tags.band_names()}
-    listed = [f"{i + 1} {names.get(i, '')}".strip() for i in range(min(count, _LISTED_BANDS))]
+    names = {**dict.fromkeys(alphas, "alpha"), **tags.band_notes("description")}
+    listed = [f"{i + 1} {names.get(i, '')}".strip() for i in range(min(count, _USUAL_BANDS))]
     raise FrameError(
         f"it has {count} band{'s' * (count > 1)} of {page.bitspersample}-bit values "
-        f"({', '.join(listed)}{', ...' * (count > _LISTED_BANDS)}): "
+        f"({', '.join(listed)}{', ...' * (count > _USUAL_BANDS)}): "
         "choose the thermal one with `irsr upscale --band N`"
     )
 

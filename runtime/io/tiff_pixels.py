@@ -7,7 +7,7 @@ from itertools import product
 
 import imagecodecs
 import numpy as np
-from tifffile import COMPRESSION, TIFF, TiffPage
+from tifffile import COMPRESSION, SAMPLEFORMAT, TIFF, TiffPage
 
 from irsr.runtime.arrays import Frame
 from irsr.runtime.errors import FrameError
@@ -19,8 +19,10 @@ _LARGEST_BLOCK = 4 * MAX_PIXELS  # values, of all bands together
 
 def check_decodable(page: TiffPage) -> None:
     """Refuse, by name, a page whose pixels cannot be decoded, or not within the limits."""
-    if page.dtype is None or page.dtype.kind == "c" or page.sampleformat in (5, 6):
-        kind = "complex" if page.sampleformat in (5, 6) else f"{page.bitspersample}-bit"
+    is_complex = page.sampleformat in (SAMPLEFORMAT.COMPLEXINT, SAMPLEFORMAT.COMPLEXIEEEFP)
+    # Programs disagree on the order of a 24-bit integer's bytes, and tifffile follows none.
+    if is_complex or page.dtype is None or (page.bitspersample == 24 and page.dtype.kind != "f"):
+        kind = "complex" if is_complex else f"{page.bitspersample}-bit"
         raise FrameError(
             f"it is a TIFF of {kind} values: convert it with `gdal_translate -ot Float32`"
         )

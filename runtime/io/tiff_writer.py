@@ -47,20 +47,20 @@ def write_tiff(file: BinaryIO, pages: Iterable[Page]) -> None:
 
 
 def write_tiled_tiff(
-    file: BinaryIO, like: Page, size: Size, side: int, tiles: Iterable[Block]
+    file: BinaryIO, like: Page, size: Size, tile: Size, tiles: Iterable[Block]
 ) -> None:
     """Write a map from `encoded_tile`'s blocks, in reading order. `like` has its type and tags."""
-    pixels = round_up(size.width, side) * round_up(size.height, side)
+    pixels = round_up(size.width, tile.width) * round_up(size.height, tile.height)
     with closing(_Writer(file, pixels * _pixel_bytes(like))) as writer:
-        writer.add(like, size, tiles, side)
+        writer.add(like, size, tiles, tile)
 
 
-def encoded_tile(page: Page, side: int) -> Block:
+def encoded_tile(page: Page, tile: Size) -> Block:
     """Compress a part of a map as one tile. ISA-L is several times as quick as tifffile's zlib."""
-    samples = _padded(_samples(page), side)
+    samples = _padded(_samples(page), tile)
     predict = imagecodecs.floatpred_encode if _is_float(page) else imagecodecs.delta_encode
     differences = np.asarray(predict(samples, axis=-2)) if _has_predictor(page) else samples
-    bits = _mask_bits(page, side)
+    bits = _mask_bits(page, tile)
     return Block(isal_zlib.compress(differences.data, 1), bits and isal_zlib.compress(bits, 1))
 
 
@@ -89,16 +89,16 @@ def _samples(page: Page) -> Frame:
     return samples.astype(page.frame.dtype.newbyteorder("<"), copy=False)
 
 
-def _mask_bits(page: Page, side: int | None = None) -> bytes:
+def _mask_bits(page: Page, tile: Size | None = None) -> bytes:
     if not (page.mask and _has(page, "page")):
         return b""
-    return np.packbits(_padded(page.mask.values, side) if side else page.mask.values, 1).tobytes()
+    return np.packbits(_padded(page.mask.values, tile) if tile else page.mask.values, 1).tobytes()
 
 
-def _padded(part: Frame, side: int) -> Frame:
-    tile = np.zeros((side, side, *part.shape[2:]), part.dtype)
-    tile[: len(part), : part.shape[1]] = part
-    return tile
+def _padded(part: Frame, tile: Size) -> Frame:
+    padded = np.zeros((*tile[::-1], *part.shape[2:]), part.dtype)
+    padded[: len(part), : part.shape[1]] = part
+    return padded
 
 
 class _Writer:
@@ -116,8 +116,8 @@ class _Writer:
         if not self._is_big and self._file.seek(0, 2) + length > _LARGEST_CLASSIC + (1 << 25):
             raise FrameError("its pages differ in size, and pass 4 GB together: split the input")
 
-    def add(self, like: Page, size: Size, blocks: Iterable[Block], side: int | None) -> None:
-        """Write a page and its mask, in tiles of `side`, or with None as one plain strip."""
+    def add(self, like: Page, size: Size, blocks: Iterable[Block], tile: Size | None) -> None:
+        """Write a page and its mask, in tiles of that size, or with None as one plain strip."""
         masks = []
 
         def pixels() -> Iterator[bytes]:
@@ -126,8 +126,8 @@ class _Writer:
                 yield block.pixels
 
         layout: dict[str, Any] = {"rowsperstrip": size.height}
-        if side:
-            layout = {"tile": (side, side), "compression": "adobe_deflate"}
+        if tile:
+            layout = {"tile": tile[::-1], "compression": "adobe_deflate"}
         with blaming_tags():
             described = self._described(like.tags)
         if _has(like, "alpha"):
@@ -137,7 +137,7 @@ class _Writer:
             shape=(*size[::-1], 2) if _has(like, "alpha") else size[::-1],
             dtype=like.frame.dtype,
             photometric="minisblack",
-            predictor=bool(side) and _has_predictor(like),
+            predictor=bool(tile) and _has_predictor(like),
             software=False,
             **described,
             **layout,

@@ -24,10 +24,10 @@ from irsr.runtime.progress import progress
 from irsr.runtime.threads import ordered_map
 from irsr.runtime.upscaler import Upscaler
 
-# All in source pixels. A window is a step, the fade, and on each side some context.
-_TILE = 192
-STEP = Size(6 * _TILE, 5 * _TILE)
-_FADE, _CONTEXT = 32, 16
+# All in source pixels. A window is a step, the fade, and on each side some context. That makes
+# 640x512, which every shipped bundle has a graph for. A TIFF's tiles are multiples of 16.
+STEP, _TILE = Size(608, 480), Size(304, 240)
+_FADE, _CONTEXT = 16, 8
 
 
 class _Span(NamedTuple):
@@ -54,6 +54,7 @@ def upscale_map(
 ) -> None:
     """Write a tiled TIFF of the map of `size` whose rows `read` returns."""
     scale, workers = upscaler.contract.scale, upscaler.frames_in_flight
+    tile = Size(_TILE.width * scale, _TILE.height * scale)
     down, across = _spans(size.height, STEP.height), _spans(size.width, STEP.width)
 
     def windows() -> Iterator[_Window]:
@@ -76,9 +77,11 @@ def upscale_map(
     def encode(finished: tuple[_Window, Frame]) -> tuple[_Span, list[list[Block]]]:
         (rows, columns, page), result = finished
         page = page.crop(rows.within(rows.final), columns.within(columns.final)).enlarged(result)
-        side = _TILE * scale
-        strips, parts = ([slice(i, i + side) for i in range(0, n, side)] for n in result.shape)
-        return rows, [[encoded_tile(page.crop(s, p), side) for p in parts] for s in strips]
+        strips, parts = (
+            [slice(start, start + side) for start in range(0, length, side)]
+            for length, side in zip(result.shape, reversed(tile))
+        )
+        return rows, [[encoded_tile(page.crop(s, p), tile) for p in parts] for s in strips]
 
     def tiles() -> Iterator[Block]:
         results = progress(ordered_map(upscale, given, workers), "window", len(down) * len(across))
@@ -92,7 +95,7 @@ def upscale_map(
     given, enlarged = chain([first], rest), Size(size.width * scale, size.height * scale)
     like = first.page._replace(tags=first.page.tags.resized(enlarged))
     with replacing(target) as file:
-        write_tiled_tiff(file, like, enlarged, _TILE * scale, tiles())
+        write_tiled_tiff(file, like, enlarged, tile, tiles())
 
 
 def _spans(length: int, step: int) -> list[_Span]:

@@ -72,9 +72,42 @@ def test_a_folder_goes_on_past_a_bad_file_and_no_two_share_an_output(irsr, tmp_p
         save(tmp_path / "in" / name, grey())
     for name in ("bad.png", "._a.png", "notes.txt"):
         (tmp_path / "in" / name).write_text("text")
-    assert irsr("upscale", tmp_path / "in", "-o", tmp_path / "out").refused("bad.png")
+    for name in ("flight.log", "more notes.txt", "a.png.aux.xml"):
+        (tmp_path / "in" / name).write_text("text")
+    outcome = irsr("upscale", tmp_path / "in", "-o", tmp_path / "out")
+    assert outcome.refused("bad.png")
+    assert outcome.err.endswith("3 files that irsr does not read as frames: 2 .txt, 1 .log\n")
     written = {path.name for path in (tmp_path / "out").iterdir()}
     assert written == {"a.jpg.png", "a.png", "b.png", "c.tif"}
+
+
+def test_several_inputs_go_into_one_folder(irsr, tmp_path):
+    inputs = [save(tmp_path / name) for name in ("a.png", "day1/b.tif", "day2/c.tif")]
+    (tmp_path / "a.pgw").write_text("1 0 0 -1 0 0")
+    given = inputs[0], tmp_path / "a.pgw", inputs[1], inputs[1], tmp_path / "day2"
+    assert irsr("upscale", *given, "-o", tmp_path / "out") == (0, "", "")
+    names = {path.name for path in (tmp_path / "out").iterdir()}
+    assert names == {"a.png", "a.pgw", "b.tif", "c.tif"}
+    assert irsr("upscale", *inputs, "-o", tmp_path / "one.tif").refused("must be a folder")
+    assert irsr("upscale", *inputs, tmp_path / "z.png", "-o", tmp_path / "no").refused("missing")
+    assert not (tmp_path / "no").exists()
+
+
+def test_inputs_of_one_name_keep_their_folders(irsr, upscaler, tmp_path):
+    frames = {name: scene(64, 48, seed=seed) for seed, name in enumerate(["1/a.png", "2/a.png"])}
+    inputs = [save(tmp_path / name, frame) for name, frame in frames.items()]
+    assert irsr("upscale", *inputs, "-o", tmp_path / "out").status == 0
+    for name, frame in frames.items():
+        assert np.array_equal(read_frames(tmp_path / "out" / name), [upscaler(frame)])
+
+
+@pytest.mark.parametrize(
+    ("name", "words"),
+    [("a.is2", "Fluke"), ("a.vrt", "gdal_translate"), ("a.seq", "FLIR"), ("a.bmp", "(.bmp)")],
+)
+def test_a_format_that_irsr_does_not_read_is_named(irsr, tmp_path, name, words):
+    save(tmp_path / name, grey(), format="BMP")
+    assert irsr("upscale", tmp_path / name, "-o", tmp_path / "b.tiff").refused(words, "TIFF")
 
 
 def spoil(path, kind):
@@ -172,7 +205,35 @@ def test_upscale_imports_no_heavy_package(tmp_path):
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     imported = {line.split("|")[-1].strip() for line in log.splitlines()}
     assert "onnxruntime" in imported
-    assert not imported & {"torch", "onnx", "onnxsim", "rknn"}
+    assert not imported & {"torch", "onnx", "onnxsim", "rknn", "tifffile", "imagecodecs"}
+
+
+LIBRARIES_STATE = """
+import importlib, logging, pkgutil, sys
+import av, cv2, imagecodecs, numpy, onnxruntime, PIL.Image, tifffile, tqdm
+PIL.Image.init()
+plain = dict, list, set, tuple, int, float, str, type(None)
+libraries = "PIL", "tifffile", "imagecodecs", "av", "tqdm"
+modules = [module for name, module in sys.modules.items() if name.split(".")[0] in libraries]
+
+def state():
+    found = {(m.__name__, k): repr(v) for m in modules for k, v in vars(m).items() if isinstance(v, plain) and k[:2] != "__"}
+    loggers = [logging.getLogger(name) for name in (None, *libraries)]
+    logs = [(each.level, each.handlers[:], each.filters[:], each.disabled) for each in loggers]
+    return {**found, "others": (logs, numpy.geterr(), cv2.getNumThreads(), av.logging.get_level())}
+
+before = state()
+import irsr.runtime
+for module in pkgutil.walk_packages(irsr.runtime.__path__, "irsr.runtime."):
+    importlib.import_module(module.name)
+after = state()
+assert "irsr.runtime.io.tiff" in sys.modules and ("PIL.TiffImagePlugin", "OPEN_INFO") in before
+print([name for name in before if before[name] != after[name]])
+"""
+
+
+def test_importing_irsr_changes_no_librarys_globals():
+    assert subprocess.check_output([sys.executable, "-c", LIBRARIES_STATE], text=True) == "[]\n"
 
 
 @pytest.mark.parametrize(

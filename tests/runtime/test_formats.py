@@ -10,6 +10,7 @@ import zipfile
 import cv2
 import numpy as np
 import pytest
+import tifffile
 from PIL import Image
 from PIL.ExifTags import IFD
 
@@ -17,15 +18,15 @@ from irsr.runtime import DEFAULT_BUNDLE, IrsrError
 from irsr.runtime.io.images import find_images, read_frames, read_pages, write_frames
 from tests.conftest import needs
 from tests.frames import scene
+from tests.runtime.flir_files import camera_record, fff
 
 DEGREES = scene(24, 16, level=-5, span=40, dtype=np.float32).round(2)
 
 
-@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "i4", "f4", "f8"])
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2", "u4", "i4", "i8", "f4", "f8"])
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize("compression", [None, "zlib"])
 def test_tiffs_to_and_from_another_library(tmp_path, dtype, order, compression):
-    tifffile = pytest.importorskip("tifffile")
     pages = np.random.default_rng(0).uniform(-100 * (dtype[0] != "u"), 100, (2, 5, 7)).astype(dtype)
     tifffile.imwrite(tmp_path / "a.tif", pages, byteorder=order, compression=compression)
     frames = read_frames(tmp_path / "a.tif")
@@ -85,6 +86,9 @@ GRIDS = {
     "a frame's label": text(before=lambda row: "," if row else "Frame 1,"),
     "pandas": f",{','.join(map(str, range(24)))}\n" + text(before="{},".format),
     "named columns": ",".join(f"Column {i}" for i in range(24)) + "\n" + text(),
+    "optris": f"24,16\n{text()}",
+    "optris, with decimal commas": "24;16\n" + text(";").replace(".", ","),
+    "optris, saved by a spreadsheet": f"16,24{',' * 22}\n{text()}",
     "double spacing": text().replace("\n", "\r\r\n"),
 }
 
@@ -103,6 +107,8 @@ def test_grids_as_they_are_exported(tmp_path, style, encoding):
         (f"{text()}\n{text()}", "line 17 is blank"),
         (text().replace(f"{DEGREES[0, 3]:.2f}", "hot", 1), "line 1 has 'hot'"),
         ("7,123\t7,124\n7,125\t7,126\n", "thousands"),
+        (f"24,17\n{text()}", "states a size of 24x17, and holds 24x16"),
+        ("ncols 2\nnrows 2\nxllcorner 0\nyllcorner 0\ncellsize 1\n1 2 3\n", "states 2x2 values"),
         ("words\nonly\n", "no grid"),
     ],
 )
@@ -167,9 +173,8 @@ def test_a_map_keeps_its_place_and_its_no_data_marker(irsr, tmp_path):
     assert 6950 < result[20:].min() < result.max() < 7350
 
 
-def flir_segments(plane, pixels):
-    record = struct.pack("<HHH26x", 2, *plane.shape[::-1]) + pixels
-    data = b"FFF\0" + struct.pack(">16xIII32xH10xII12x", 100, 64, 1, 1, 96, len(record)) + record
+def flir_segments(plane, pixels, camera=b""):
+    data = fff(plane, pixels, camera)
     return [(1, b"FLIR\0\1\0\0" + data[i : i + 3000]) for i in range(0, len(data), 3000)]
 
 
@@ -268,6 +273,9 @@ def test_any_damage_gives_a_frame_or_a_message(tmp_path):
     for suffix in (".tiff", ".png", ".npy", ".pgm", ".csv"):
         write_frames(tmp_path / f"a{suffix}", [scene(12, 9)])
         originals[suffix] = (tmp_path / f"a{suffix}").read_bytes()
+    originals[".seq"] = fff(scene(8, 8), camera=camera_record()) * 2
+    tifffile.imwrite(tmp_path / "a.tif", scene(20, 20), tile=(16, 16), compression="lzw")
+    originals[".tif"] = (tmp_path / "a.tif").read_bytes()
     refused = 0
     for suffix, content in [*originals.items()] * 60:
         damaged = np.frombuffer(content, np.uint8).copy()

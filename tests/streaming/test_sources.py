@@ -1,3 +1,4 @@
+import argparse
 import itertools
 import re
 import time
@@ -7,7 +8,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+from irsr.cli import options
 from irsr.runtime import IrsrError
+from irsr.runtime.io.degrees import read_degrees
 from irsr.runtime.streaming import feed
 from irsr.runtime.streaming.layouts import PRESETS
 from irsr.runtime.streaming.protocol import Reading
@@ -16,6 +19,7 @@ from irsr.runtime.streaming.sources import Source, open_source
 from irsr.runtime.streaming.timeline import Timeline
 from tests.conftest import needs
 from tests.frames import scene
+from tests.runtime.flir_files import camera_record, fff
 from tests.standin.rtsp import rtsp_camera
 
 # Width, height, and the rows above and below the picture, from each maker's description.
@@ -42,6 +46,44 @@ def test_each_preset_decodes_its_bytes_exactly(tmp_path, name):
     )
     (tmp_path / "raw").write_bytes(b"".join(sent))
     assert np.array_equal(list(open_source(str(tmp_path / "raw"), PRESETS[name]).frames), frames)
+
+
+def with_units(source, *words):
+    options.add_units(parser := argparse.ArgumentParser())
+    return options.apply_units(source, parser.parse_args(words))
+
+
+@pytest.mark.parametrize(
+    ("name", "counts"), [("p2pro", 19000), ("tc001", 19000), ("lepton-telemetry", 29687.5)]
+)
+def test_a_radiometric_preset_knows_its_degrees(name, counts):
+    source = with_units(open_source("-", PRESETS[name]), "--units=celsius")
+    assert source.calibration.degrees(np.array([counts]), "celsius") == pytest.approx(23.725)
+    assert source.calibration.counts(np.array([74.705]), "fahrenheit") == pytest.approx(counts)
+    with pytest.raises(IrsrError, match="leave out --emissivity"):
+        with_units(source, "--units=celsius", "--emissivity=0.9")
+
+
+def test_a_source_with_no_conversion_is_refused_only_for_degrees():
+    source = open_source("-", PRESETS["boson"])
+    assert with_units(source) is source
+    with pytest.raises(IrsrError, match=r"stdin: .*leave out --units"):
+        with_units(source, "--units=kelvin")
+
+
+def test_a_flir_sequence_keeps_its_counts_or_follows_each_frames_constants(irsr, tmp_path):
+    frame, path = scene(64, 48, level=18000), tmp_path / "a.seq"
+    cameras = camera_record(), camera_record(offset=-7000)
+    path.write_bytes(b"".join(fff(frame, camera=camera) for camera in cameras))
+    source = open_source(str(path))
+    assert (source.fps, source.length) == (15, 2)
+    assert np.array_equal(list(source.frames), [frame, frame])
+    assert irsr("stream", path, "-o", tmp_path / "a.mkv").status == 0
+
+    source = with_units(open_source(str(path)), "--units=celsius", "--emissivity=0.8")
+    shown = [source.calibration.degrees(each, "celsius") for each in source.frames]
+    assert np.allclose(shown, list(read_degrees(path, emissivity=0.8)), atol=0.01)
+    assert np.mean(shown[1] - shown[0]) > 1
 
 
 def test_rtsp_is_joined_again_after_a_drop_and_keeps_its_password(instant, caplog):
