@@ -123,10 +123,10 @@ class Tags:
         item = f'<Item name="UNITTYPE" sample="0" role="unittype">{units}</Item>'
         return replace(self, main={**self.main, _GDAL: f"<GDALMetadata>{item}</GDALMetadata>"})
 
-    def band_notes(self, role: str) -> dict[int, str]:
-        """Return one kind of GDAL's notes, such as "description", by the band's number from 0."""
+    def band_names(self) -> dict[int, str]:
+        """Return the description of each band that has one, by its number from 0."""
         items = _GDAL_ITEM.finditer(str(self.main.get(_GDAL, "")))
-        return {int(item[2]): item[4] for item in items if f'role="{role}"' in item[0]}
+        return {int(item[2]): item[4] for item in items if 'role="description"' in item[0]}
 
     def of_band(self, band: int) -> Tags:
         """Return these tags without the other bands' scales and names, and with no statistics."""

@@ -37,7 +37,6 @@ class Raster:
         self._page, self._mask, self.size = page, mask, _size(page)
         first_extra = page.samplesperpixel - len(page.extrasamples)
         alphas = [i for i, kind in enumerate(page.extrasamples, first_extra) if kind in _ALPHAS]
-        alphas += [i for i, kind in tags.band_notes("colorinterp").items() if kind == "Alpha"]
         self._bands = _chosen_bands(page, band, alphas, tags)
         self._alpha = [] if set(alphas) & set(self._bands) else alphas[:1]
         self.tags = tags.of_band(self._bands[0])
@@ -167,7 +166,7 @@ def _chosen_bands(page: TiffPage, band: int | None, alphas: list[int], tags: Tag
         return [band - 1]
     if band is None and page.photometric not in (*_RGB, PHOTOMETRIC.MINISBLACK, 0):
         raise FrameError(COLOUR_PROBLEM)
-    names = {**dict.fromkeys(alphas, "alpha"), **tags.band_notes("description")}
+    names = {**dict.fromkeys(alphas, "alpha"), **tags.band_names()}
     listed = [f"{i + 1} {names.get(i, '')}".strip() for i in range(min(count, _USUAL_BANDS))]
     raise FrameError(
         f"it has {count} band{'s' * (count > 1)} of {page.bitspersample}-bit values "

@@ -23,7 +23,7 @@ from tests.runtime.test_missing_data import doubled
 GROUND = scene(61, 45, level=20, span=200, dtype=np.float32).round()
 OUTSIDE = np.add.outer(np.arange(45), np.arange(61)) > 60
 TILES = "-co TILED=YES -co BLOCKXSIZE=16 -co BLOCKYSIZE=16"
-ALPHA = "-b 1 -b mask -colorinterp_2 alpha -a_nodata none"
+ALPHA = "-b 1 -b mask -co ALPHA=YES -a_nodata none"
 MASK = "-mask mask -a_nodata none --config GDAL_TIFF_INTERNAL_MASK"
 
 
@@ -79,7 +79,7 @@ def survey(tmp_path_factory):
             "a.tif",
             "b.tif",
         ),
-        ("zero.tif", f"{ALPHA} -ot Byte -co ALPHA=YES -co COMPRESS=LERC", "a.tif", "b.tif"),
+        ("zero.tif", f"{ALPHA} -ot Byte -co COMPRESS=LERC", "a.tif", "b.tif"),
         ("zero.tif", f"{ALPHA} {TILES} -ot UInt16 -co INTERLEAVE=BAND", "a.tif", "b.tif"),
         ("zero.tif", f"{MASK} YES -co BIGTIFF=YES -co ENDIANNESS=BIG", "a.tif", "b.tif"),
         ("zero.tif", "-a_nodata none -mask mask -of COG -outsize 700 45", "a.tif", "b.tif"),
@@ -225,6 +225,17 @@ def test_windows_keep_the_range_the_means_and_the_gaps(irsr, tmp_path, size, sca
         assert (result.dtype, np.array_equal(result == 0, gaps)) == (dtype, True)
         assert ((low <= result) & (result <= high))[~gaps].all()
     assert np.abs(block_means(result, scale) - frame).max() <= (0.5 if dtype == "u2" else 0.002)
+
+
+@pytest.mark.usefixtures("small_windows")
+def test_windows_that_disagree_fade_into_each_other(irsr, tmp_path, monkeypatch):
+    levels = iter([0, 16, 16] * 6)
+    monkeypatch.setattr(batch.Upscaler, "__call__", lambda _, f: doubled(f) + next(levels))
+    tifffile.imwrite(tmp_path / "a.tif", np.zeros((250, 380), "f4"), tile=(32, 32))
+    assert irsr("upscale", tmp_path / "a.tif", "-o", tmp_path / "b.tif").status == 0
+    (result,) = read_frames(tmp_path / "b.tif")
+    assert np.ptp(result) == 16
+    assert [np.abs(np.diff(result, axis=axis)).max() for axis in (0, 1)] == [1, 1]
 
 
 def test_windows_leave_no_seam(irsr, upscaler, tmp_path):
