@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from irsr.runtime import DEFAULT_BUNDLE
-from irsr.runtime.io.images import read_frames, write_frames
+from irsr.runtime.io.images import read_frames, read_pages, write_frames
 from tests.frames import scene
 
 
@@ -56,6 +56,22 @@ def test_a_turned_picture_is_read_as_it_is_shown(tmp_path, name):
     exif[0x0112] = 6
     (frame,) = read_frames(save(tmp_path / name, grey(), exif=exif))
     assert np.abs(frame - np.rot90(grey(), -1).astype(int)).mean() < 3
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_tiff_is_turned_as_a_png_is(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    pictures = (save(tmp_path / name, exif=exif) for name in ("a.tiff", "a.png"))
+    assert np.array_equal(*map(read_frames, pictures))
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "P", "1"])
+def test_a_tiff_picture_reads_as_it_is_shown(tmp_path, mode):
+    (picture := Image.fromarray(grey()).convert(mode)).save(tmp_path / "a.tiff")
+    (page,) = read_pages(tmp_path / "a.tiff")
+    assert np.array_equal(page.frame, picture.convert("L"))
+    assert page.mask is None
 
 
 def test_every_page_of_a_tiff_is_kept(irsr, upscaler, tmp_path):

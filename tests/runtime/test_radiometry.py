@@ -4,13 +4,14 @@ import io
 import json
 import struct
 import subprocess
+from pathlib import Path
 
 import imagecodecs
 import numpy as np
 import pytest
 from PIL import Image
 
-from irsr.runtime import IrsrError
+from irsr.runtime import IrsrError, Upscaler
 from irsr.runtime.io.degrees import read_degrees
 from irsr.runtime.io.images import read_frames, read_pages
 from tests.conftest import needs
@@ -104,6 +105,15 @@ def test_each_frame_of_a_sequence_becomes_a_page(irsr, upscaler, tmp_path, name,
     (tmp_path / name).write_bytes(bytes(12).join(parts))
     assert irsr("upscale", tmp_path, "-o", tmp_path / "out") == (0, "", "")
     assert np.array_equal(read_frames(tmp_path / "out/a.tiff"), list(map(upscaler, frames)))
+
+
+def test_the_manuals_example_runs(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[2] / "docs/upscaling.md").read_text()
+    monkeypatch.chdir(tmp_path)
+    Path("flight.csq").write_bytes(fff(PLANE, camera=camera_record()) * 2)
+    exec(manual.split("```py\n")[1].split("```")[0], names := {"Upscaler": Upscaler})
+    hottest = next(read_degrees("flight.csq", emissivity=0.9, reflected=15)).max()
+    assert names["hottest"] == pytest.approx([hottest] * 2, abs=0.1)
 
 
 def test_a_sequence_that_was_cut_short_keeps_its_whole_frames(irsr, tmp_path):
