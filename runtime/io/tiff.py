@@ -3,13 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 import numpy as np
 from PIL.ExifTags import Base as Tag
-from tifffile import COMPRESSION, EXTRASAMPLE, FILETYPE, PHOTOMETRIC, TiffFile, TiffPage
+from tifffile import (
+    COMPRESSION,
+    EXTRASAMPLE,
+    FILETYPE,
+    PHOTOMETRIC,
+    TiffFile,
+    TiffFileError,
+    TiffPage,
+)
 
 from irsr.runtime import limits
 from irsr.runtime.arrays import Frame
@@ -105,7 +113,7 @@ def read_tiff(path: Path, band: int | None) -> Iterator[Page | Raster]:
     Every page's size is checked before any is decoded.
     """
     with ExitStack() as stack:
-        tiff = stack.enter_context(TiffFile(stack.enter_context(path.open("rb"))))
+        tiff = stack.enter_context(_opened(path))
         pages = _frames_and_masks(tiff)
         is_map = len(pages) == 1 and _is_map(pages[0][0])
         pixels = 0
@@ -116,7 +124,7 @@ def read_tiff(path: Path, band: int | None) -> Iterator[Page | Raster]:
         allowed = limits.MAX_PIXELS if in_strips else limits.MAX_FILE_PIXELS
         limits.check_file_size(pixels, tiff.filehandle.size, allowed)
         if len(pages) == 1 and not pages[0][1] and (outside := mask_file(path)):
-            pages = [(pages[0][0], stack.enter_context(TiffFile(outside)).pages.first)]
+            pages = [(pages[0][0], stack.enter_context(_opened(outside)).pages.first)]
         for page, mask in pages:
             for each in filter(None, (page, mask)):
                 check_decodable(each)
@@ -126,6 +134,15 @@ def read_tiff(path: Path, band: int | None) -> Iterator[Page | Raster]:
                 )
             raster = Raster(page, mask, band, with_sidecars(_tags(page), path))
             yield raster if is_map else raster.whole()._replace(file_pages=len(pages))
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[TiffFile]:
+    try:
+        with path.open("rb") as file, TiffFile(file) as tiff:
+            yield tiff
+    except TiffFileError as error:  # which is no ValueError in the tifffile for Python 3.9
+        raise ValueError(error) from error
 
 
 def _size(page: TiffPage) -> Size:

@@ -256,7 +256,7 @@ def test_a_bomb_is_refused_under_a_memory_cap(tmp_path, kind):
     else:
         Image.new("1", (12_000, 12_000)).save(path, compression="packbits")
     script = (
-        "import resource as r, irsr.runtime.io.batch; r.setrlimit(r.RLIMIT_DATA, [1024 * int(line.split()[1])"
+        "import resource as r, irsr.runtime.io.batch, irsr.runtime.io.tiff; r.setrlimit(r.RLIMIT_DATA, [1024 * int(line.split()[1])"
         " + (60 << 20) for line in open('/proc/self/status') if 'VmData' in line] * 2); import irsr.cli.__main__"
     )
     command = [sys.executable, "-c", script, "upscale", path, "-o", tmp_path / "b.tiff", *arguments]
