@@ -7,7 +7,7 @@ from itertools import product
 
 import imagecodecs
 import numpy as np
-from tifffile import COMPRESSION, SAMPLEFORMAT, TIFF, TiffPage
+from tifffile import COMPRESSION, SAMPLEFORMAT, TIFF, TiffFileError, TiffPage
 
 from irsr.runtime.arrays import Frame
 from irsr.runtime.errors import FrameError
@@ -94,7 +94,7 @@ def _block(page: TiffPage, index: int) -> Frame | None:
         return np.asarray(page.decode(stored, index, jpegtables=page.jpegtables)[0])[0]
     except (NotImplementedError, ImportError) as error:
         raise FrameError(f"it is a TIFF that irsr cannot decode ({error}): {CONVERT}") from error
-    except RuntimeError as error:  # each codec has an error of its own
+    except (RuntimeError, TiffFileError) as error:  # each codec has an error of its own
         raise ValueError(error) from error
 
 

@@ -1,4 +1,4 @@
-"""Writing TIFF: plain pages, or one map in compressed tiles. Past 4 GB it is a BigTIFF."""
+"""Writing TIFF: plain pages, or one map in compressed tiles. What could pass 4 GB is BigTIFF."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def write_tiled_tiff(
 
 
 def encoded_tile(page: Page, tile: Size) -> Block:
-    """Compress a part of a map as one tile. ISA-L is several times as quick as tifffile's zlib."""
+    """Compress a part of a map as one tile, so that it takes less room while it waits its turn."""
     samples = _padded(_samples(page), tile)
     predict = imagecodecs.floatpred_encode if _is_float(page) else imagecodecs.delta_encode
     differences = np.asarray(predict(samples, axis=-2)) if _has_predictor(page) else samples

@@ -8,7 +8,9 @@ the block means.
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from itertools import chain, groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -28,6 +30,8 @@ from irsr.runtime.upscaler import Upscaler
 # 640x512, which every shipped bundle has a graph for. A TIFF's tiles are multiples of 16.
 STEP, _TILE = Size(608, 480), Size(304, 240)
 _FADE, _CONTEXT = 16, 8
+# A map keeps every core busy, so taking a folder's maps together would only add up their memory.
+_ONE_MAP_AT_A_TIME = threading.Lock()
 
 
 class _Span(NamedTuple):
@@ -53,9 +57,10 @@ def upscale_map(
     upscaler: Upscaler, read: Callable[[range], Page], size: Size, target: Path
 ) -> None:
     """Write a tiled TIFF of the map of `size` whose rows `read` returns."""
-    scale, workers = upscaler.contract.scale, upscaler.frames_in_flight
+    scale = upscaler.contract.scale
     tile = Size(_TILE.width * scale, _TILE.height * scale)
     down, across = _spans(size.height, STEP.height), _spans(size.width, STEP.width)
+    count = len(down) * len(across)
 
     def windows() -> Iterator[_Window]:
         for rows in down:
@@ -84,18 +89,20 @@ def upscale_map(
         return rows, [[encoded_tile(page.crop(s, p), tile) for p in parts] for s in strips]
 
     def tiles() -> Iterator[Block]:
-        results = progress(ordered_map(upscale, given, workers), "window", len(down) * len(across))
-        encoded = ordered_map(encode, _faded(results, scale), 2)
+        results = ordered_map(upscale, given, min(count, upscaler.frames_in_flight))
+        faded = _faded(progress(results, "window", count), scale)
+        encoded = ordered_map(encode, faded, min(count, 2))
         for _, row in groupby(encoded, key=lambda each: each[0]):
             for strip in zip(*(blocks for _, blocks in row)):
                 yield from chain.from_iterable(strip)
 
-    rest = windows()
-    first = next(rest)  # before anything is made: most faults of an input show here
-    given, enlarged = chain([first], rest), Size(size.width * scale, size.height * scale)
-    like = first.page._replace(tags=first.page.tags.resized(enlarged))
-    with replacing(target) as file:
-        write_tiled_tiff(file, like, enlarged, tile, tiles())
+    with _ONE_MAP_AT_A_TIME if count > 1 else nullcontext():
+        rest = windows()
+        first = next(rest)  # before anything is made: most faults of an input show here
+        given, enlarged = chain([first], rest), Size(size.width * scale, size.height * scale)
+        like = first.page._replace(tags=first.page.tags.resized(enlarged))
+        with replacing(target) as file:
+            write_tiled_tiff(file, like, enlarged, tile, tiles())
 
 
 def _spans(length: int, step: int) -> list[_Span]:
