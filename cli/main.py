@@ -73,6 +73,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _run(arguments: argparse.Namespace, words: Sequence[str]) -> int:
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")  # what it fails at gets a message of ours
     warnings.filterwarnings("ignore", module=r"PIL\.")  # of tags and sizes that we refuse anyway
+    logging.getLogger("tifffile").disabled = True  # it warns of valid maps
     from irsr.runtime.arrays import keep_freed_memory
     from irsr.runtime.errors import IrsrError
 

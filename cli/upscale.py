@@ -34,6 +34,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--band", type=_band, metavar="N", help="the thermal one of a TIFF's bands, from 1"
     )
+    parser.add_argument(
+        "--video",
+        action="store_true",
+        help="clean up over time: a file's pages, or a folder's frames, are a video",
+    )
+    parser.add_argument(
+        "--history",
+        type=int,
+        metavar="N",
+        help="the most frames that --video averages (default: 12)",
+    )
     options.add_units(parser, "write degrees in place of a radiometric file's counts")
     options.add_overwrite(parser)
     options.add_upscaler(parser)
@@ -49,11 +60,15 @@ def run(arguments: argparse.Namespace) -> int:
     from irsr.runtime.io import batch
     from irsr.runtime.io.jobs import plan
     from irsr.runtime.progress import Bar
+    from irsr.runtime.streaming.video import DEFAULT_HISTORY, checked_history
 
     read_options = batch.ReadOptions(
         arguments.no_data, arguments.band, options.conversion(arguments)
     )
     bundle = options.load_bundle(arguments.model, arguments.scale)
+    usual = DEFAULT_HISTORY if arguments.video else 1
+    wanted = usual if arguments.history is None else arguments.history
+    history = checked_history(wanted, bundle.manifest.contract)
     jobs, passed_over = plan(
         arguments.inputs,
         arguments.output,
@@ -65,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
     failures = 0
     with options.open_upscaler(bundle, arguments) as upscaler:
         quiet = len(jobs) == 1 or None
-        results = batch.run(upscaler, jobs, read_options)
+        results = batch.run(upscaler, jobs, read_options, history)
         outcomes = Bar(results, total=len(jobs), unit="file", disable=quiet)
         for problem in filter(None, outcomes):
             Bar.write(f"irsr: {problem}", sys.stderr)

@@ -18,7 +18,6 @@ from irsr.runtime.bundle.shipped import choose_bundle
 from irsr.runtime.contract import Contract, Size
 from irsr.runtime.errors import FrameError
 from irsr.runtime.io.no_data import fill_no_data, find_no_data, restore_no_data
-from irsr.runtime.limits import as_frame
 from irsr.runtime.progress import progress
 from irsr.runtime.stages import host_stages
 from irsr.runtime.stages.bursts import Recent, as_burst
@@ -88,7 +87,7 @@ class Upscaler:
         frame, so `frames` is read on a thread of its own.
         """
         history, video = checked_history(history, self.contract), Video(self.contract)
-        steps = (video.step(as_frame(_copied(frame)), history) for frame in frames)
+        steps = (video.step(_copied(frame), history) for frame in frames)
         return prompt_map(lambda step: self.planes(*step)[0], steps, self.frames_in_flight)
 
     def planes(

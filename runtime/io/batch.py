@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from itertools import chain
+from functools import partial
+from itertools import chain, groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -19,11 +20,14 @@ from irsr.runtime.io.page import Page
 from irsr.runtime.io.preview import beside_bicubic, shown_part
 from irsr.runtime.io.units import Conversion
 from irsr.runtime.progress import clock, progress
+from irsr.runtime.streaming.video import Step, Video
 from irsr.runtime.threads import ordered_map
 from irsr.runtime.upscaler import Upscaler
 
 if TYPE_CHECKING:
     from irsr.runtime.io.tiff import Raster
+
+Result = TypeVar("Result")
 
 
 class ReadOptions(NamedTuple):
@@ -40,44 +44,84 @@ class ReadOptions(NamedTuple):
             return page.with_no_data(self.no_data, keep_tag).in_degrees(self.conversion)
 
 
-def run(upscaler: Upscaler, jobs: list[Job], options: ReadOptions) -> Iterator[FrameError | None]:
-    """Yield, for each job in turn, None or what is wrong with its file. The rest go on."""
+def run(
+    upscaler: Upscaler, jobs: list[Job], options: ReadOptions, history: int = 1
+) -> Iterator[FrameError | None]:
+    """Yield, for each job in turn, None or what is wrong with its file. The rest go on.
+
+    With a `history` over 1, each file of several pages is a video, and so are a folder's others.
+    """
     workers = upscaler.frames_in_flight + 2  # and one each that is being read and written
     alone = len(jobs) == 1
+    # A file's pages overlap only when files cannot, so the memory is the same.
+    write = partial(_write_enlarged, upscaler, workers=workers if alone else 1)
 
-    def attempt(job: Job) -> FrameError | None:
-        try:
-            with clock("upscaling") if alone else nullcontext():
+    def upscale(job: Job) -> None:
+        stored = read_pages_or_map(job.source, options.band)
+        if not isinstance(first := next(stored), Page) and _writes_tiff(job):
+            _upscale_map(upscaler, job, options, first)
+        else:
+            pages = _applied(chain([first], stored), job, options)
+            write(job, _steps(pages, Video(upscaler.contract), history))
+
+    def in_video(job: Job, video: Video) -> Callable[[], None]:
+        """Clean a lone frame up now, in its turn, and return the rest of its job."""
+        pages = _applied(read_pages_or_map(job.source, options.band), job, options)
+        if (first := next(pages)).file_pages > 1:
+            return partial(upscale, job)
+        return partial(write, job, list(_steps(chain([first], pages), video, history)))
+
+    def tasks() -> Iterator[tuple[Job, Callable[[], None] | FrameError]]:
+        for _, neighbours in groupby(jobs, lambda job: job.source.parent):
+            video = Video(upscaler.contract)
+            for job in neighbours:
                 if upscaler.contract.is_burst:
-                    _fuse(upscaler, job, options)
-                else:  # a file's pages overlap only when files cannot, so the memory is the same
-                    _upscale(upscaler, job, options, workers if alone else 1)
-        except TagError as error:
-            return FrameError(f"{job.source}: {error}")
-        except FrameError as error:
-            return error
-        return None
+                    yield job, partial(_fuse, upscaler, job, options)
+                elif history == 1:
+                    yield job, partial(upscale, job)
+                else:
+                    yield job, _or_its_fault(job, partial(in_video, job, video))
 
-    return ordered_map(attempt, jobs, min(len(jobs), workers))
+    def attempt(task: tuple[Job, Callable[[], None] | FrameError]) -> FrameError | None:
+        job, work = task
+        with clock("upscaling") if alone else nullcontext():
+            return work if isinstance(work, FrameError) else _or_its_fault(job, work)
+
+    return ordered_map(attempt, tasks(), min(len(jobs), workers))
 
 
-def _upscale(upscaler: Upscaler, job: Job, options: ReadOptions, workers: int) -> None:
-    def upscale(numbered: tuple[int, Page]) -> Page:
-        number, page = numbered
-        enlarged = page.enlarged(upscaler(page.for_upscaler()))
+def _or_its_fault(job: Job, work: Callable[[], Result]) -> Result | FrameError:
+    try:
+        return work()
+    except TagError as error:
+        return FrameError(f"{job.source}: {error}")
+    except FrameError as error:
+        return error
+
+
+def _writes_tiff(job: Job) -> bool:
+    return job.targets[0].suffix.lower() in TIFF_SUFFIXES
+
+
+def _applied(stored: Iterable[Page | Raster], job: Job, options: ReadOptions) -> Iterator[Page]:
+    return (options.applied(whole(each, job.source), job.source) for each in stored)
+
+
+def _steps(pages: Iterable[Page], video: Video, history: int) -> Iterator[tuple[Page, Step]]:
+    return ((page, video.step(page.for_upscaler(), history)) for page in pages)
+
+
+def _write_enlarged(
+    upscaler: Upscaler, job: Job, steps: Iterable[tuple[Page, Step]], workers: int
+) -> None:
+    def upscale(numbered: tuple[int, tuple[Page, Step]]) -> Page:
+        number, (page, step) = numbered
+        enlarged = page.enlarged(upscaler.planes(*step)[0])
         if job.preview and number == 0:
             write_atomically(job.preview, beside_bicubic(page, enlarged))
         return enlarged
 
-    stored = read_pages_or_map(job.source, options.band)
-    first = next(stored)
-    if not isinstance(first, Page) and job.targets[0].suffix.lower() in TIFF_SUFFIXES:
-        _upscale_map(upscaler, job, options, first)
-        return
-    given = (
-        options.applied(whole(each, job.source), job.source) for each in chain([first], stored)
-    )
-    pages = ordered_map(upscale, enumerate(given), workers)
+    pages = ordered_map(upscale, enumerate(steps), workers)
     write_pages(job.targets[0], progress(pages, "page") if workers > 1 else pages)
 
 

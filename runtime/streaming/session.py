@@ -8,7 +8,6 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 
 from irsr.runtime.arrays import Frame
-from irsr.runtime.limits import as_frame
 from irsr.runtime.streaming.bad_pixels import BadPixels
 from irsr.runtime.streaming.controls import Controls
 from irsr.runtime.streaming.display import Display, Mapping
@@ -51,7 +50,7 @@ def stream(
     def steps(feed: Feed) -> Iterator[tuple[Arrival, Step]]:
         for arrival in feed:
             frame = repair.repaired(arrival.frame) if repair else arrival.frame
-            step = video.step(as_frame(frame), checked_history(controls.history, contract))
+            step = video.step(frame, checked_history(controls.history, contract))
             yield arrival._replace(frame=frame), step
 
     def upscale(job: tuple[Arrival, Step]) -> tuple[Arrival, Frame, Frame]:

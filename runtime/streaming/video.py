@@ -7,6 +7,7 @@ from typing import Optional
 from irsr.runtime.arrays import Frame
 from irsr.runtime.contract import Contract
 from irsr.runtime.errors import IrsrError
+from irsr.runtime.limits import as_frame
 from irsr.runtime.stages import host_stages
 from irsr.runtime.stages.bursts import Recent
 from irsr.runtime.stages.family import Cleaned
@@ -25,7 +26,10 @@ def checked_history(history: int | None, contract: Contract) -> int:
     if history not in range(1, MAX_HISTORY + 1):
         raise IrsrError(f"history goes from 1 (off) to {MAX_HISTORY} frames, not {history}")
     if history > 1 and not cleans:
-        raise IrsrError("history is for the `enhance` weights: leave it out, or choose that model")
+        raise IrsrError(
+            "the clean-up over time is for the `enhance` weights: "
+            "choose that model, or leave out --video and --history"
+        )
     return history
 
 
@@ -37,7 +41,8 @@ class Video:
 
     def step(self, frame: Frame, history: int) -> Step:
         """Take in the next frame, and return what `Upscaler.planes` takes for it."""
-        if history == 1:
-            self._clean_up = CleanUp()  # what it knew would be stale once it is turned on again
-        cleaned = self._clean_up.cleaned(frame, history) if history > 1 else None
-        return self._recent.burst(frame), cleaned
+        burst = self._recent.burst(frame := as_frame(frame))
+        if history > 1:
+            return burst, self._clean_up.cleaned(frame, history)
+        self._clean_up = CleanUp()  # what it knew would be stale once it is turned on again
+        return burst, None

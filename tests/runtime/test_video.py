@@ -10,7 +10,7 @@ import pytest
 from irsr.evaluation.scoring import bicubic
 from irsr.evaluation.video_probes import flicker, hand_held, moving_point_kept, noisy
 from irsr.runtime import IrsrError, Upscaler
-from irsr.runtime.io.images import read_frames
+from irsr.runtime.io.images import read_frames, write_frames
 from irsr.runtime.streaming.clean_up import CleanUp
 from irsr.runtime.streaming.session import stream
 from irsr.runtime.streaming.sources import Source
@@ -141,6 +141,24 @@ def test_history_1_is_the_single_frame_and_only_enhance_has_more(upscaler, faith
     for model, history in ((faithful, 2), (upscaler, 0), (upscaler, 33), (upscaler, 1.5)):
         with pytest.raises(IrsrError, match="history"):
             model.video(video, history)
+
+
+def test_the_command_takes_each_file_of_pages_and_each_folder_as_a_video(irsr, upscaler, tmp_path):
+    video = [frame.astype(np.uint16) for frame in noisy([ROOM] * 4)]
+    for number, frame in zip((8, 9, 11, 100), video):
+        write_frames(tmp_path / f"in/{number}.png", [frame])
+    (tmp_path / "in/10.png").write_bytes(b"cut short")
+    for name in ("9a.tiff", "9b.tiff"):
+        write_frames(tmp_path / "in" / name, video)
+    command = "upscale", tmp_path / "in", "-o", tmp_path / "out", "--video"
+    assert irsr(*command).refused("10.png")
+    expected = list(upscaler.video(video))
+    assert np.array_equal(
+        [read_frames(tmp_path / f"out/{n}.png")[0] for n in (8, 9, 11, 100)], expected
+    )
+    for name in ("9a.tiff", "9b.tiff"):
+        assert np.array_equal(read_frames(tmp_path / "out" / name), expected)
+    assert irsr(*command, "--model=faithful").refused("enhance")
 
 
 def test_no_result_waits_for_a_later_frame(upscaler):
