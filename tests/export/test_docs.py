@@ -1,4 +1,6 @@
+import ast
 import json
+import pkgutil
 import re
 import shlex
 import shutil
@@ -25,6 +27,22 @@ TEXT = "\n".join(page.read_text() for page in PAGES if page.name != "extending.m
 @pytest.mark.parametrize("example", re.findall(r"```python\n(.*?)```", TEXT, re.S), ids=len)
 def test_python_examples_run(example):
     exec(example, {"frame": scene()})
+
+
+def test_every_name_in_the_python_reference_exists():
+    names = re.findall(r"`(irsr\.[\w.]+)", (ROOT / "docs/python.md").read_text())
+    assert len(names) > 15
+    assert all(pkgutil.resolve_name(name) for name in names)
+
+
+def test_every_message_on_the_troubleshooting_page_is_in_the_source():
+    files = [path for path in ROOT.glob("[a-z]*/**/*.py") if path.parts[len(ROOT.parts)] != "tests"]
+    nodes = (node for path in files for node in ast.walk(ast.parse(path.read_text())))
+    texts = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    page = (ROOT / "docs/troubleshooting.md").read_text().split("## With no message")[0]
+    keys = re.findall(r"`(.*?)`", " ".join(re.findall(r"^\| (`.*?) \|", page, re.M)))
+    assert len(keys) > 30
+    assert [key for key in keys if key not in texts] == []
 
 
 def commands(text):
