@@ -26,6 +26,7 @@ from irsr.runtime.streaming.urls import checked_url, may_be_url
 #: Relative to the home folder of the user on the board.
 DEFAULT_FOLDER = "irsr-runtime"
 _PACKAGES = ("runtime", "evaluation", "board", "benchmarks", "cli")
+_CODE_SUFFIXES = (".py", ".html", ".css", ".js")
 
 
 @dataclass(frozen=True)
@@ -141,7 +142,7 @@ def _zip_own_code(path: Path) -> Path:
         spec = importlib.util.find_spec(f"irsr.{package}")
         assert spec and spec.origin
         folder = Path(spec.origin).parent
-        for source in sorted([*folder.rglob("*.py"), *folder.rglob("*.html")]):
+        for source in sorted(each for each in folder.rglob("*") if each.suffix in _CODE_SUFFIXES):
             files[f"irsr/{package}/{source.relative_to(folder).as_posix()}"] = source.read_bytes()
     return _zip(path, files, zipfile.ZIP_DEFLATED)
 

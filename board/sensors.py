@@ -9,6 +9,7 @@ import os
 import re
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from irsr.runtime.backends import system
@@ -228,6 +229,15 @@ KINDS: dict[str, list[type[Sensor]]] = {
     "throttling": [Throttling],
     "memory": [Memory],
 }
+
+
+def npu_readings() -> dict[str, object]:
+    """Read each NPU core's load and the NPU's temperature. One that cannot be read is None."""
+    loads = [int(each) for each in re.findall(r"Core\d: *(\d+)%", system.npu_file("load") or "")]
+    celsius = None
+    with suppress(UnavailableError):
+        celsius = Temperatures().read().get("npu_c")
+    return {"load_percent": loads or None, "celsius": celsius}
 
 
 def discover() -> tuple[dict[str, Sensor], dict[str, str]]:

@@ -1,21 +1,53 @@
-"""Build the default bundle, and use it on a generated thermal scene."""
+"""Build the default bundle and use it on a generated thermal scene, or show that scene live."""
 
 from __future__ import annotations
 
 import argparse
+import logging
+from contextlib import closing
 from pathlib import Path
 
-from irsr.cli import options
+from irsr.cli import options, serving
 
 _CAMERA = 0  # seeds its blur, noise and stripes
+_log = logging.getLogger(__name__)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("-o", "--output", type=Path, default=Path("demo"), help="default: demo")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("-o", "--output", type=Path, default=Path("demo"), help="default: demo")
+    serving.add_serve(either, "build nothing, and show the scene moving on the live page")
     options.add_overwrite(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
+    if arguments.serve:
+        _serve(arguments.serve)
+    else:
+        _build(arguments)
+
+
+def _serve(address: str) -> None:
+    from irsr.evaluation.street_camera import street_camera
+    from irsr.runtime import Upscaler
+    from irsr.runtime.streaming.controls import Controls
+    from irsr.runtime.streaming.description import describe
+    from irsr.runtime.streaming.pixels import Palette
+    from irsr.runtime.streaming.session import stream
+
+    source, controls = street_camera(_CAMERA), Controls(palette=Palette("ironbow"))
+    with (
+        Upscaler() as upscaler,
+        closing(serving.open_page(address, upscaler, source, controls)) as page,
+        closing(stream(upscaler, source, live=True, controls=controls)) as results,
+    ):
+        for result in results:
+            if result.stats.frames == 1:
+                _log.info("%s", describe(source, upscaler, result))
+            page.write(result)
+
+
+def _build(arguments: argparse.Namespace) -> None:
     import numpy as np
 
     from irsr.cli.build import report

@@ -10,18 +10,19 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from irsr.cli import options
+from irsr.cli import options, serving
 from irsr.cli.bench import duration
 
 if TYPE_CHECKING:
     from irsr.runtime import Upscaler
     from irsr.runtime.streaming.feed import Arrival
     from irsr.runtime.streaming.layouts import Layout
+    from irsr.runtime.streaming.live_page.adjustments import Outputs
     from irsr.runtime.streaming.protocol import Source
     from irsr.runtime.streaming.recording import Recording
-    from irsr.runtime.streaming.sinks import Result, Sink
+    from irsr.runtime.streaming.sinks import Pipe, Recorder, Result, Sink
 
 _STDOUT = 1
 _URL_VARIABLE = "IRSR_URL"
@@ -35,6 +36,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help=f"a V4L2 device, a video, a folder, an rtsp:// URL, or - (default: ${_URL_VARIABLE})",
     )
     options.add_upscaler(parser)
+    parser.add_argument(
+        "--history",
+        type=int,
+        metavar="1..32",
+        help="for enhance: the most frames to average, where 1 is off (default: 12)",
+    )
     source = parser.add_argument_group("input")
     source.add_argument(
         "--url-file", type=Path, metavar="FILE", help="holds the source's URL, to keep it private"
@@ -44,6 +51,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--input-format", choices=["gray16le", "gray"], help="default: gray16le")
     source.add_argument("--fps", type=float, help="default: the source's own, or 30")
     source.add_argument("--live", action="store_true", help="let a pipe or a file drop old frames")
+    source.add_argument("--loop", action="store_true", help="play a file again and again")
     source.add_argument("--bad-pixels", type=Path, metavar="MASK", help="not 0 where one is bad")
     output = parser.add_argument_group("output")
     output.add_argument(
@@ -61,13 +69,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     output.add_argument(
         "--segment", type=duration, metavar="TIME", help="start new files this often: 30s, 10m, 1h"
     )
-    output.add_argument(
-        "--serve",
-        nargs="?",
-        const="8080",
-        metavar="[HOST:]PORT",
-        help="a live page (default: port 8080, on this machine only)",
-    )
+    serving.add_serve(output, "a live page")
     display = parser.add_argument_group("display, for every output but gray16le")
     display.add_argument("--palette", choices=["white-hot", "black-hot", "ironbow"])
     display.add_argument(
@@ -87,8 +89,12 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.runtime import IrsrError
     from irsr.runtime.io.images import read_frames
     from irsr.runtime.progress import Bar
+    from irsr.runtime.stages import host_stages
+    from irsr.runtime.streaming.controls import Controls
+    from irsr.runtime.streaming.description import describe
     from irsr.runtime.streaming.display import Mapping
-    from irsr.runtime.streaming.live_page import LivePage
+    from irsr.runtime.streaming.looping import looped
+    from irsr.runtime.streaming.pixels import Palette
     from irsr.runtime.streaming.recording import Recording
     from irsr.runtime.streaming.session import stream
     from irsr.runtime.streaming.sinks import StreamStats
@@ -96,6 +102,9 @@ def run(arguments: argparse.Namespace) -> None:
     check(arguments)
     shown = options.given(arguments, "method", "range", "max_gain", "damping")
     mapping = Mapping(**{"method": "locked" if arguments.range else "plateau", **shown})
+    controls = Controls(mapping, history=arguments.history)
+    if arguments.palette:
+        controls.palette = Palette(arguments.palette)
     mask = read_frames(arguments.bad_pixels)[0] if arguments.bad_pixels else None
     # With only the page to show it, a file would be over before anyone had looked.
     live = arguments.live or (arguments.serve and not arguments.output and arguments.source != "-")
@@ -103,7 +112,10 @@ def run(arguments: argparse.Namespace) -> None:
     with ExitStack() as stack:
         bundle = options.load_bundle(arguments.model, arguments.scale)
         upscaler = stack.enter_context(options.open_upscaler(bundle, arguments))
-        source = _open_source(arguments)
+        if (arguments.history or 1) > 1 and not host_stages(upscaler.contract).restores:
+            raise IrsrError("--history is for `enhance`: leave it out, or choose that model")
+        open_source = partial(_open_source, arguments)
+        source = looped(open_source) if arguments.loop else open_source()
 
         def record(name: str) -> Recording:
             is_live = bool(arguments.live or source.reopen)
@@ -111,15 +123,18 @@ def run(arguments: argparse.Namespace) -> None:
             return stack.enter_context(closing(recording))
 
         recordings = [None if name == "-" else record(name) for name in arguments.output]
-        choices = {"live": bool(live), "bad_pixels": mask, **options.given(arguments, "palette")}
+        choices: dict[str, Any] = {"live": bool(live), "bad_pixels": mask, "controls": controls}
         if arguments.record_source:
             choices["on_arrival"] = partial(_record_arrival, record(arguments.record_source))
         sinks: list[Sink] = []
+        page = None
         if arguments.serve:
-            sinks.append(page := stack.enter_context(closing(LivePage(arguments.serve))))
-            _log.info("serving %s", page.url)
+            # Only the first frame tells whether the outputs get counts. Until then, assume not.
+            outputs: Outputs = "picture" if recordings else "none"
+            page = serving.open_page(arguments.serve, upscaler, source, controls, outputs)
+            sinks.append(stack.enter_context(closing(page)))
 
-        results = stack.enter_context(closing(stream(upscaler, source, mapping=mapping, **choices)))
+        results = stack.enter_context(closing(stream(upscaler, source, **choices)))
         stats = StreamStats()
         stack.callback(lambda: _log.info("%s", stats) if stats.frames else None)
         with (
@@ -128,9 +143,13 @@ def run(arguments: argparse.Namespace) -> None:
         ):
             for result in progress:
                 if not stats.frames:
+                    _log.info("%s", describe(source, upscaler, result))
                     if not upscaler.backend.traits.any_size:
                         _suggest_a_size(result, upscaler)
-                    sinks += _outputs(arguments, recordings, result, source.fps, bool(shown))
+                    writers = _outputs(arguments, recordings, result, source.fps, bool(shown))
+                    if page and {each.pixel_format for each in writers} == {"gray16le"}:
+                        page.adjustments.outputs = "counts"
+                    sinks += writers
                 for sink in sinks:
                     sink.write(result)
                 stats = result.stats
@@ -144,6 +163,7 @@ def run(arguments: argparse.Namespace) -> None:
 def check(arguments: argparse.Namespace) -> None:
     """Refuse options that cannot work, before anything is opened."""
     from irsr.runtime import IrsrError
+    from irsr.runtime.streaming.live_page.adjustments import MOST_HISTORY
     from irsr.runtime.streaming.protocol import MAX_FPS
 
     files = [name for name in arguments.output if name != "-"]
@@ -161,6 +181,10 @@ def check(arguments: argparse.Namespace) -> None:
         raise IrsrError("only a .mkv or `-o -` can hold the 16 bits of --output-format gray16le")
     if arguments.fps is not None and not 0 < arguments.fps <= MAX_FPS:
         raise IrsrError(f"--fps must be above 0, and at most {MAX_FPS:g}")
+    if arguments.history is not None and not 1 <= arguments.history <= MOST_HISTORY:
+        raise IrsrError(f"--history goes from 1, which is off, to {MOST_HISTORY} frames")
+    if arguments.loop and arguments.source == "-":
+        raise IrsrError("stdin cannot loop: give the file's own name")
     _layout(arguments)
 
 
@@ -236,7 +260,7 @@ def _outputs(
     first: Result,
     fps: float,
     mapped: bool,
-) -> list[Sink]:
+) -> list[Pipe | Recorder]:
     """Make a sink for each recording, and for None one on stdout.
 
     By default the values stay as they are, unless the output or an option is for viewing.
@@ -248,7 +272,7 @@ def _outputs(
         _log.warning("irsr: 8-bit video is mapped already, and gets no second mapping")
     wants_counts = first.table is not None and not (mapped or arguments.palette)
     height, width = first.after.shape
-    sinks: list[Sink] = []
+    sinks: list[Pipe | Recorder] = []
     for recording in recordings:
         counts = wants_counts and (recording is None or _holds_counts(recording.name))
         usual = "gray16le" if counts else "gray" if first.palette.is_grey else "rgb24"

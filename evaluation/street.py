@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import cv2
 import numpy as np
 
@@ -35,8 +37,8 @@ class _Canvas:
         self.line(degrees, x, y, 0, 0, 2 * radius)
 
 
-def street() -> Frame:
-    """Draw the demo's thermal street scene."""
+def street(seconds: float = 0) -> Frame:
+    """Draw the demo's thermal street scene at some moment. The car drives, and the people walk."""
     rng, canvas = np.random.default_rng(3), _Canvas()
     for left, width, top in ((6, 88, 70), (104, 74, 104), (214, 100, 56)):
         _house(canvas, rng, left, width, top)
@@ -46,12 +48,18 @@ def street() -> Frame:
     for drop in (0, 9):
         canvas.line(13, 196, 28 + drop, -196, -19, 1)
         canvas.line(13, 196, 28 + drop, 124, -24, 1)
-    _car(canvas, 36, 206)
-    for x, y, height in ((176, 168, 44), (226, 160, 62), (282, 172, 36)):
-        _person(canvas, x, y, height)
+    for x, y, height, speed in ((176, 168, 44, -9), (226, 160, 62, 13), (282, 172, 36, -6)):
+        stride = math.cos(6 * speed * seconds / height)
+        _person(canvas, _travelled(x, speed * seconds, 20), y, height, stride)
+    _car(canvas, _travelled(36, 30 * seconds, 110), 206)
     rows, columns = canvas.degrees.shape
     canvas.degrees += 0.25 * texture(rng, columns, rows, 14 * SUPERSAMPLING)
     return photograph(canvas.degrees, rng, blur=0.5, noise=0.05)
+
+
+def _travelled(start: float, distance: float, margin: float) -> float:
+    """Move along the street. What is `margin` beyond one side comes back from the other."""
+    return (start + distance + margin) % (_WIDTH + 2 * margin) - margin
 
 
 def _house(canvas: _Canvas, rng: np.random.Generator, left: int, width: int, top: int) -> None:
@@ -72,10 +80,11 @@ def _car(canvas: _Canvas, x: float, y: float) -> None:
         canvas.disc(17, wheel, y + 18, 4.5)
 
 
-def _person(canvas: _Canvas, x: float, y: float, height: float) -> None:
+def _person(canvas: _Canvas, x: float, y: float, height: float, stride: float) -> None:
     unit = height / 8
     canvas.line(26, x, y + 1.9 * unit, 0, 2.1 * unit, 1.6 * unit)
     for side in (-1, 1):
-        canvas.line(28, x + side * 0.8 * unit, y + 1.6 * unit, side * unit, 2.6 * unit, 0.5 * unit)
-        canvas.line(27, x + side * 0.3 * unit, y + 4 * unit, side * unit, 4 * unit, 0.7 * unit)
+        swing = side * unit * abs(stride)
+        canvas.line(28, x + side * 0.8 * unit, y + 1.6 * unit, swing, 2.6 * unit, 0.5 * unit)
+        canvas.line(27, x + side * 0.3 * unit, y + 4 * unit, swing, 4 * unit, 0.7 * unit)
     canvas.disc(33, x, y + 0.4 * unit, 0.6 * unit)

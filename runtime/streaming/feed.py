@@ -15,7 +15,7 @@ from irsr.runtime.errors import FrameError
 from irsr.runtime.streaming.protocol import Source
 from irsr.runtime.streaming.timeline import Timeline
 
-_RETRY_SECONDS, _LONGEST_GOODBYE = 1.0, 1.0
+_RETRY_SECONDS, _LONGEST_GOODBYE, _MOST_CATCHING_UP = 1.0, 1.0, 1.0
 _log = logging.getLogger(__name__)
 
 
@@ -81,13 +81,15 @@ class Feed:
     def _read(self) -> None:
         start, source = time.monotonic(), self._source
         # A file that stands in for a camera is played at its own rate.
-        paced = self.live and bool(source.files) and all(path.is_file() for path in source.files)
+        paced = self.live and is_stored(source)
         timeline, first = Timeline(source, self.live and not paced), None
         try:
             for frame in self._frames(timeline):
                 first = frame if first is None else first
                 _check(frame, first, source.name)
                 seconds, duration = timeline.place(self._source.reading, time.monotonic())
+                # After irsr was suspended, a file plays on from there and does not race ahead.
+                start = max(start, time.monotonic() - seconds - _MOST_CATCHING_UP)
                 if self._stopped.wait(paced * max(0, start + seconds - time.monotonic())):
                     return
                 # Copied, because a camera loop often refills one buffer.
@@ -125,6 +127,11 @@ class Feed:
             except FrameError:
                 continue
         return None
+
+
+def is_stored(source: Source) -> bool:
+    """Return whether a source's frames lie in files, and do not come from a pipe or a device."""
+    return bool(source.files) and all(path.is_file() for path in source.files)
 
 
 def _check(frame: Frame, first: Frame, name: str) -> None:

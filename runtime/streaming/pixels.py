@@ -16,13 +16,14 @@ _ANCHORS = {
         *[(250, 140, 0), (255, 205, 20), (255, 255, 245)],
     ],
 }
+PALETTES = tuple(_ANCHORS)
 
 
 class Palette:
     """Turns the 256 display levels into pixels of each output format."""
 
     def __init__(self, name: str = "white-hot") -> None:
-        anchors = np.array(_ANCHORS[name])
+        self.name, anchors = name, np.array(_ANCHORS[name])
         places = np.linspace(0, len(anchors) - 1, 256)
         channels = [np.interp(places, range(len(anchors)), each) for each in anchors.T]
         self._rgb = np.stack(channels, axis=1).round().astype(np.uint8)[:, None]

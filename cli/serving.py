@@ -1,0 +1,42 @@
+"""The live page, as `stream` and `demo` offer it."""
+
+from __future__ import annotations
+
+import argparse
+import logging
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from irsr.runtime import Upscaler
+    from irsr.runtime.streaming.controls import Controls
+    from irsr.runtime.streaming.live_page import LivePage
+    from irsr.runtime.streaming.live_page.adjustments import Outputs
+    from irsr.runtime.streaming.protocol import Source
+
+_log = logging.getLogger(__name__)
+
+
+def add_serve(parser: argparse._ActionsContainer, what: str) -> None:
+    parser.add_argument(
+        "--serve",
+        nargs="?",
+        const="8080",
+        metavar="[HOST:]PORT",
+        help=f"{what} (default: port 8080, on this machine only)",
+    )
+
+
+def open_page(
+    address: str, upscaler: Upscaler, source: Source, controls: Controls, outputs: Outputs = "none"
+) -> LivePage:
+    """Start the page, with this board's sensors if it is one, and say where it is."""
+    from irsr.board.sensors import npu_readings
+    from irsr.runtime.backends.system import is_rk3588
+    from irsr.runtime.streaming.live_page import LivePage
+
+    readings = npu_readings if is_rk3588() else None
+    page = LivePage(address, upscaler, source, controls, outputs=outputs, npu_readings=readings)
+    _log.info("serving %s", page.url)
+    if page.token:
+        _log.info("anyone on the network can watch; to adjust: %s#token=%s", page.url, page.token)
+    return page

@@ -1,0 +1,110 @@
+"""The changes that a viewer may make to a running stream."""
+
+from __future__ import annotations
+
+import threading
+from dataclasses import replace
+from typing import Annotated, Literal, Optional
+
+import msgspec
+
+from irsr.runtime.errors import IrsrError
+from irsr.runtime.records import Record
+from irsr.runtime.stages import host_stages
+from irsr.runtime.stages.family import Dials
+from irsr.runtime.streaming.controls import Controls
+from irsr.runtime.streaming.display import Mapping
+from irsr.runtime.streaming.live_page.server import RefusedError
+from irsr.runtime.streaming.live_page.values import Values
+from irsr.runtime.streaming.pixels import PALETTES, Palette
+from irsr.runtime.upscaler import Upscaler
+
+#: What the stream's recordings and pipes get. "picture" is counts after the mapping and palette.
+Outputs = Literal["none", "counts", "picture"]
+DEFAULT_HISTORY, MOST_HISTORY = 12, 32
+_USUAL_PERCENTILES = 1.0, 99.0
+_MAPPING, _CLEAN_UP = ("mapping", "range"), ("sharpen", "denoise", "history")
+
+
+class Change(Record):
+    """Settings as the page sends and gets them. One that is None stays as it is."""
+
+    palette: Optional[str] = None
+    mapping: Optional[Literal["plateau", "percentile", "locked"]] = None
+    #: Percentiles, or for `locked` the values that the page shows.
+    range: Optional[tuple[float, float]] = None
+    sharpen: Optional[float] = None
+    denoise: Optional[float] = None
+    history: Optional[Annotated[int, msgspec.Meta(ge=1, le=MOST_HISTORY)]] = None
+
+
+class Adjustments:
+    """Reads and changes a stream's controls, except those that would alter its `outputs`."""
+
+    def __init__(
+        self, controls: Controls, upscaler: Upscaler, values: Values, outputs: Outputs
+    ) -> None:
+        self.outputs, self.has_mapping = outputs, True
+        self._controls, self._values, self._own_dials = controls, values, upscaler.dials
+        self._restores = host_stages(upscaler.contract).restores
+        self._changing = threading.Lock()
+
+    def settings(self) -> Change:
+        controls = self._controls
+        mapping, dials = controls.mapping, controls.dials or self._own_dials
+        shown = mapping.range or (_USUAL_PERCENTILES if mapping.method == "percentile" else None)
+        if shown and mapping.method == "locked":
+            low, high = self._values.listed(shown)
+            shown = low, high
+        settings = Change(controls.palette.name, mapping.method, shown)  # type: ignore[arg-type]
+        if self._restores:
+            settings.sharpen, settings.denoise = dials.sharpen, dials.denoise
+            settings.history = controls.history or DEFAULT_HISTORY
+        return settings
+
+    def locks(self) -> dict[str, str]:
+        """Return why each setting that cannot be changed cannot."""
+        altered = {"none": (), "counts": _CLEAN_UP, "picture": ("palette", *_MAPPING, *_CLEAN_UP)}
+        locks = dict.fromkeys(
+            altered[self.outputs], "Locked: a change would alter the recording or the pipe."
+        )
+        if not self.has_mapping:
+            locks.update(dict.fromkeys(_MAPPING, "8-bit video is mapped already."))
+        if not self._restores:
+            locks.update(dict.fromkeys(_CLEAN_UP, "Only the enhance model has these."))
+        return locks
+
+    def apply(self, change: Change) -> None:
+        """Make all of a change, or refuse all of it."""
+        given = {
+            k: value for k, value in msgspec.structs.asdict(change).items() if value is not None
+        }
+        for name, reason in self.locks().items():
+            if name in given:
+                raise RefusedError(409, reason)
+        if change.palette not in (None, *PALETTES):
+            raise IrsrError(f"The palettes are {', '.join(PALETTES)}.")
+        with self._changing:
+            controls = self._controls
+            mapping = self._mapping(change) if given.keys() & _MAPPING else controls.mapping
+            dials = controls.dials or self._own_dials
+            dials = Dials(given.get("sharpen", dials.sharpen), given.get("denoise", dials.denoise))
+            controls.mapping, controls.dials = mapping, dials
+            controls.palette = Palette(change.palette) if change.palette else controls.palette
+            controls.history = change.history or controls.history
+
+    def _mapping(self, change: Change) -> Mapping:
+        mapping, limits = self._controls.mapping, change.range
+        method = change.mapping or mapping.method
+        if limits and method == "locked":
+            low, high = self._values.counts(limits)
+            limits = low, high
+        try:
+            return replace(mapping, method=method, range=limits)
+        except IrsrError:  # whose own words are for the command line
+            needs = {
+                "plateau": "has no range",
+                "percentile": "needs two rising numbers from 0 to 100",
+                "locked": "needs two rising values that the camera can give",
+            }
+            raise IrsrError(f"This mapping {needs[method]}.") from None
