@@ -1,4 +1,5 @@
 import sys
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 
@@ -10,6 +11,7 @@ from irsr.cli import options
 from irsr.runtime import Upscaler
 from irsr.runtime.backends.protocol import Traits
 from irsr.runtime.contract import Size
+from tests.streaming.pages import Served
 
 STREAM = [sys.executable, "-m", "irsr.cli", "stream"]
 
@@ -38,6 +40,17 @@ def run_stream(irsr, instant, tmp_path, monkeypatch):
     monkeypatch.setattr(options, "load_bundle", lambda *_, **__: instant.bundle)
     monkeypatch.setattr(options, "open_upscaler", lambda *_, **__: instant)
     return partial(irsr, "stream")
+
+
+@pytest.fixture
+def serve(instant):
+    """Starts streams with a live page, as `Served` does, and ends them after the test."""
+    with ExitStack() as stack:
+
+        def start(*arguments, upscaler=instant, **options):
+            return stack.enter_context(closing(Served(upscaler, *arguments, **options)))
+
+        yield start
 
 
 @pytest.fixture(scope="session")

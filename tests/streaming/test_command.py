@@ -1,6 +1,5 @@
-"""`irsr stream` as a process, with real ffmpeg pipes and a real browser."""
+"""`irsr stream` as a process, with real ffmpeg pipes."""
 
-import http.client
 import os
 import re
 import shlex
@@ -8,21 +7,25 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import closing
+from itertools import islice
 from pathlib import Path
-from shutil import which
 
-import cv2
 import numpy as np
 import pytest
 
 from irsr.runtime import Upscaler
 from irsr.runtime.io.images import read_frames
+from irsr.runtime.streaming.feed import Feed
+from irsr.runtime.streaming.looping import looped
 from irsr.runtime.streaming.pixels import Palette
-from irsr.runtime.streaming.sources import open_source
+from irsr.runtime.streaming.session import stream
+from irsr.runtime.streaming.sources import Source, open_source
 from tests.conftest import needs
 from tests.frames import burst, scene
 from tests.standin.rtsp import rtsp_server
 from tests.streaming.conftest import STREAM
+from tests.streaming.pages import ask, until
 from tests.streaming.videos import RAW, ffmpeg, read_video, write_video
 
 MANUAL = (Path(__file__).parents[2] / "docs/streaming.md").read_text()
@@ -151,6 +154,8 @@ def test_a_burst_model_gives_a_frame_for_each(irsr, burst_bundles, tmp_path):
         (["--size=64x48", "-o", "b.gif"], ".mkv, .mp4, .avi"),
         (["--size=64x48", "-o-", "-o-"], "only once"),
         (["--size=64x48", "--record-source=b.mp4"], "lossless"),
+        (["--size=64x48", "--history=0"], "from 1"),
+        (["--size=64x48", "--history=33"], "to 32"),
         (["--url-file=url"], "either"),
     ],
 )
@@ -159,9 +164,11 @@ def test_mistakes_are_named(irsr, quick_bundle, raw, tmp_path, arguments, words)
     assert outcome.refused(words)
 
 
-def start(bundle, *arguments):
+def start(bundle, *arguments, cwd=None):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen([*STREAM, "-", "--model", bundle, *arguments], bufsize=0, **pipes)
+    return subprocess.Popen(
+        [*STREAM, "-", "--model", bundle, *arguments], bufsize=0, cwd=cwd, **pipes
+    )
 
 
 @pytest.mark.parametrize(("ending", "status"), [("reader", 0), ("interrupt", 130)])
@@ -178,39 +185,76 @@ def test_it_ends_cleanly_while_stdin_stays_open(quick_bundle, ending, status):
         assert b"Traceback" not in process.stderr.read()
 
 
-def test_the_page_in_a_browser(quick_bundle, tmp_path):
-    needs("chromium", "chromedriver")
-    webdriver = pytest.importorskip("selenium.webdriver")
-    from selenium.webdriver.support.wait import WebDriverWait
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = which("chromium")
-    for flag in ("headless", "no-sandbox", "window-size=1400,750", "disable-background-networking"):
-        options.add_argument(f"--{flag}")
-    frame = scene(160, 120)
-    with (
-        start(quick_bundle, "--preset=lepton", "--serve=0", "--palette=ironbow") as process,
-        webdriver.Chrome(options, webdriver.ChromeService(which("chromedriver"))) as browser,
-    ):
-        port = re.search(rb"http://127.0.0.1:(\d+)/", process.stderr.readline())[1].decode()
-        browser.get(f"http://127.0.0.1:{port}/")
-
-        def text(name):
-            return browser.find_element("id", name).text
-
-        WebDriverWait(browser, 30, 0.1).until(
-            lambda _: process.stdin.write(frame.tobytes()) and text("fps") not in ("\u2013", "0.0")
-        )
-        assert float(text("latency")) > 0
-        browser.save_screenshot(tmp_path / "page.png")
-        shots = (browser.find_element("id", name).screenshot_as_png for name in ("before", "after"))
-        before, after = (cv2.imdecode(np.frombuffer(each, "u1"), 0)[:400, :600] for each in shots)
-        assert after.std() > 30
-        assert 0 < cv2.absdiff(before, after).mean() < 10
-
-        stranger = http.client.HTTPConnection("127.0.0.1", int(port))
-        stranger.request("GET", "/frame.jpg", headers={"Host": "rebound.example"})
-        assert stranger.getresponse().status == 403
-        process.stdin.close()
-        WebDriverWait(browser, 30, 0.1).until(lambda _: "ended" in text("state"))
+@pytest.mark.parametrize(
+    ("options", "locked"),
+    [
+        ("--record-source=a.mkv", ""),
+        ("-o a.mkv", "sharpen denoise history"),
+        ("-o a.mkv -o b.mp4", "palette mapping range sharpen denoise history"),
+        ("-o - --palette=ironbow", "palette mapping range sharpen denoise history"),
+    ],
+)
+def test_the_page_locks_what_would_alter_an_output(quick_bundle, tmp_path, options, locked):
+    arguments = "--size=64x48", "--serve=0.0.0.0:0", "--history=4", *options.split()
+    with start(quick_bundle, *arguments, cwd=tmp_path) as process:
+        port = int(re.search(rb":(\d+)/", process.stderr.readline())[1])
+        token = re.search(rb"#token=(\S+)", process.stderr.readline())[1]
+        assert "sharpen" in ask(port, "/api/state").json["locks"] or not locked
+        process.stdin.write(FRAMES[0].tobytes())
+        until(lambda: ask(port, "/api/next").status == 200)
+        state = ask(port, "/api/state", Irsr_Token=token).json
+        assert (list(state["locks"]), state["may_change"]) == (locked.split(), True)
+        assert state["settings"]["history"] == 4
+        messages = process.communicate()[1]
     assert process.returncode == 0
+    assert b"stdin: 64x48, x2 by eirsr-t-opt (enhance), fp32, on the CPU (onnx)" in messages
+
+
+def test_history_is_for_enhance(irsr, raw, tmp_path):
+    command = "stream", raw, "--size=64x48", "-o", tmp_path / "a.mkv", "--model=faithful"
+    assert irsr(*command, "--history=2").refused("enhance")
+    assert irsr(*command, "--history=1").status == 0
+
+
+def test_a_file_loops_until_its_reader_quits(quick_bundle, raw):
+    command = [
+        *STREAM,
+        raw,
+        "--size=64x48",
+        "--loop",
+        "--history=1",
+        "-o-",
+        "--model",
+        quick_bundle,
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        passes = [process.stdout.read(4 * FRAMES.nbytes) for _ in range(3)]
+    assert process.returncode == 0
+    assert passes == [np.array(list(Upscaler(quick_bundle).map(FRAMES))).tobytes()] * 3
+
+
+def test_a_looped_videos_time_runs_on(instant, tmp_path):
+    video = str(write_video(tmp_path / "in.mkv", FRAMES, "gray16le", "-c:v", "ffv1"))
+    source = looped(lambda: open_source(video))
+    with closing(stream(instant, source)) as results:
+        seconds = [result.seconds for result in islice(results, 10)]
+    assert seconds == pytest.approx(np.arange(10) / source.fps, abs=0.003)
+
+
+def test_a_file_plays_on_at_its_own_rate_after_a_pause(raw):
+    def frames():
+        yield FRAMES[0]
+        time.sleep(2)  # as when irsr is suspended
+        yield from [FRAMES[0]] * 4
+
+    arrivals = []
+    with closing(Feed(Source("a", frames(), fps=2, files=(raw,)), True, arrivals.append)) as feed:
+        list(feed)
+    assert arrivals[-1].received - arrivals[0].received > 2.3
+
+
+def test_only_a_file_with_frames_loops(run_stream):
+    os.mkfifo("pipe")
+    Path("empty").touch()
+    for place, words in (("-", "stdin"), ("pipe", "only a file"), ("empty", "no frames")):
+        assert run_stream(place, "--size=64x48", "--loop", "-o", "a.mkv").refused(words)

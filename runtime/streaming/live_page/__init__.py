@@ -17,7 +17,7 @@ from irsr.runtime.io.units import Units
 from irsr.runtime.records import Record
 from irsr.runtime.streaming.controls import Controls
 from irsr.runtime.streaming.description import describe
-from irsr.runtime.streaming.live_page.adjustments import Adjustments, Change, Outputs
+from irsr.runtime.streaming.live_page.adjustments import Adjustments, Outputs, Settings
 from irsr.runtime.streaming.live_page.server import RefusedError, Reply, Request, Server
 from irsr.runtime.streaming.live_page.shelf import Shelf
 from irsr.runtime.streaming.live_page.shot import Shot
@@ -99,7 +99,7 @@ class LivePage:
         return Reply.json(state)
 
     def _adjust(self, request: Request) -> Reply:
-        self.adjustments.apply(msgspec.json.decode(request.body, type=Change))
+        self.adjustments.apply(msgspec.json.decode(request.body, type=Settings))
         return self._state(request)
 
     def _next(self, request: Request) -> Reply:

@@ -23,14 +23,19 @@ from irsr.runtime.upscaler import Upscaler
 Outputs = Literal["none", "counts", "picture"]
 DEFAULT_HISTORY, MOST_HISTORY = 12, 32
 _USUAL_PERCENTILES = 1.0, 99.0
+_RANGES = {
+    "plateau": "no range",
+    "percentile": "two rising numbers from 0 to 100",
+    "locked": "two rising values that the camera can give",
+}
 _MAPPING, _CLEAN_UP = ("mapping", "range"), ("sharpen", "denoise", "history")
 
 
-class Change(Record):
-    """Settings as the page sends and gets them. One that is None stays as it is."""
+class Settings(Record):
+    """Settings as the page gets and sends them. In a change, one that is None stays as it is."""
 
     palette: Optional[str] = None
-    mapping: Optional[Literal["plateau", "percentile", "locked"]] = None
+    mapping: Optional[str] = None
     #: Percentiles, or for `locked` the values that the page shows.
     range: Optional[tuple[float, float]] = None
     sharpen: Optional[float] = None
@@ -49,14 +54,18 @@ class Adjustments:
         self._restores = host_stages(upscaler.contract).restores
         self._changing = threading.Lock()
 
-    def settings(self) -> Change:
+    def settings(self) -> Settings:
+        """Return the present settings. Those that do not apply to this stream are None."""
         controls = self._controls
         mapping, dials = controls.mapping, controls.dials or self._own_dials
-        shown = mapping.range or (_USUAL_PERCENTILES if mapping.method == "percentile" else None)
-        if shown and mapping.method == "locked":
-            low, high = self._values.listed(shown)
-            shown = low, high
-        settings = Change(controls.palette.name, mapping.method, shown)  # type: ignore[arg-type]
+        settings = Settings(controls.palette.name)
+        if self.has_mapping:
+            settings.mapping, settings.range = mapping.method, mapping.range
+            if mapping.method == "percentile":
+                settings.range = mapping.range or _USUAL_PERCENTILES
+            elif mapping.range:
+                low, high = self._values.listed(mapping.range)
+                settings.range = low, high
         if self._restores:
             settings.sharpen, settings.denoise = dials.sharpen, dials.denoise
             settings.history = controls.history or DEFAULT_HISTORY
@@ -66,7 +75,7 @@ class Adjustments:
         """Return why each setting that cannot be changed cannot."""
         altered = {"none": (), "counts": _CLEAN_UP, "picture": ("palette", *_MAPPING, *_CLEAN_UP)}
         locks = dict.fromkeys(
-            altered[self.outputs], "Locked: a change would alter the recording or the pipe."
+            altered[self.outputs], "A change would alter the recording or the pipe."
         )
         if not self.has_mapping:
             locks.update(dict.fromkeys(_MAPPING, "8-bit video is mapped already."))
@@ -74,7 +83,7 @@ class Adjustments:
             locks.update(dict.fromkeys(_CLEAN_UP, "Only the enhance model has these."))
         return locks
 
-    def apply(self, change: Change) -> None:
+    def apply(self, change: Settings) -> None:
         """Make all of a change, or refuse all of it."""
         given = {
             k: value for k, value in msgspec.structs.asdict(change).items() if value is not None
@@ -84,6 +93,8 @@ class Adjustments:
                 raise RefusedError(409, reason)
         if change.palette not in (None, *PALETTES):
             raise IrsrError(f"The palettes are {', '.join(PALETTES)}.")
+        if change.mapping not in (None, *_RANGES):
+            raise IrsrError(f"The mappings are {', '.join(_RANGES)}.")
         with self._changing:
             controls = self._controls
             mapping = self._mapping(change) if given.keys() & _MAPPING else controls.mapping
@@ -93,7 +104,7 @@ class Adjustments:
             controls.palette = Palette(change.palette) if change.palette else controls.palette
             controls.history = change.history or controls.history
 
-    def _mapping(self, change: Change) -> Mapping:
+    def _mapping(self, change: Settings) -> Mapping:
         mapping, limits = self._controls.mapping, change.range
         method = change.mapping or mapping.method
         if limits and method == "locked":
@@ -102,9 +113,4 @@ class Adjustments:
         try:
             return replace(mapping, method=method, range=limits)
         except IrsrError:  # whose own words are for the command line
-            needs = {
-                "plateau": "has no range",
-                "percentile": "needs two rising numbers from 0 to 100",
-                "locked": "needs two rising values that the camera can give",
-            }
-            raise IrsrError(f"This mapping {needs[method]}.") from None
+            raise IrsrError(f"This mapping takes {_RANGES[method]}.") from None

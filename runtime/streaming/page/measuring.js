@@ -4,7 +4,7 @@ import { thisFrame } from "./frames.js";
 import { requestJson } from "./link.js";
 import { gradient } from "./palettes.js";
 import { isMeasurable, onChange, spot, state, update } from "./state.js";
-import { element, notify, show, valueText } from "./text.js";
+import { SYMBOLS, element, notify, show, valueText } from "./text.js";
 
 let asked = "", isAsking = false, barPalette;
 
@@ -26,10 +26,9 @@ async function readSpot() {
 function showColourBar(ticks) {
   const palette = state.server?.settings.palette;
   if (palette !== barPalette) element("bar").style.background = gradient(barPalette = palette);
-  element("ticks").replaceChildren(...ticks.map((value, index) => {
-    const unit = state.frame.units === "counts" && index === ticks.length - 1 ? " counts" : "";
-    return Object.assign(document.createElement("span"), { textContent: valueText(value) + unit });
-  }));
+  show("bar-unit", SYMBOLS[state.frame?.units] ?? "");
+  element("ticks").replaceChildren(...ticks.map(value =>
+    Object.assign(document.createElement("span"), { textContent: valueText(value).split(" ")[0] })));
 }
 
 onChange(() => {

@@ -8,6 +8,8 @@ import { clamp, layout } from "./view.js";
 const canvas = element("picture"), context = canvas.getContext("2d");
 const colour = name => getComputedStyle(canvas).getPropertyValue(`--${name}`);
 const LABEL_HEIGHT = 20, MARGIN = 8;
+// Paths around a point. They leave the point itself to be seen.
+const RING = "m-9 0a9 9 0 0 0 18 0a9 9 0 0 0 -18 0", CROSS = "m-11 0h7m8 0h7m-11 -11v7m0 8v7";
 
 function draw() {
   const { width, height } = element("stage").getBoundingClientRect();
@@ -30,7 +32,7 @@ function draw() {
   Object.assign(element("wipe").style, { left: `${split}px`, top: `${left.y}px`, height: `${left.height}px` });
   element("wipe").setAttribute("aria-valuenow", Math.round(100 * state.wipe));
   show("zoom-fit", state.zoom > 1 ? `${state.zoom.toFixed(1)}×` : "Fit");
-  show("quality", state.frame.lossless ? "Lossless" : "JPEG until frozen or zoomed");
+  show("quality", state.frame.lossless ? "Lossless" : "JPEG");
 }
 
 function drawHalf(half, pane, scale) {
@@ -63,21 +65,21 @@ function drawMarkers(whose, pane, scale) {
     const x = pane.origin.x + point.x * scale, y = pane.origin.y + point.y * scale;
     if (x !== clamp(x, pane.x, pane.x + pane.width) || y !== clamp(y, pane.y, pane.y + pane.height)) return;
     const shape = new Path2D(`M${x} ${y}${path}`);
-    for (const [strokeStyle, lineWidth] of [["#000b", 4], [ink, 2]]) {
+    for (const [strokeStyle, lineWidth] of [["#000b", 3.5], [ink, 1.5]]) {
       Object.assign(context, { strokeStyle, lineWidth, lineJoin: "round", lineCap: "round" });
       context.stroke(shape);
     }
     if (value === undefined) return;
     const text = valueText(value), isNearEdge = x > pane.x + pane.width - 90;
-    drawLabel(text, ink, isNearEdge ? x - 24 - context.measureText(text).width : x + 12, y - 28, pane);
+    const top = Math.max(y - 28, pane.y + 2 * MARGIN + LABEL_HEIGHT);  // below the half's name
+    drawLabel(text, ink, isNearEdge ? x - 24 - context.measureText(text).width : x + 12, top, pane);
   };
   const { hottest, coldest } = state.frame[whose], point = spot();
   if (state.markers) {
-    mark(coldest, "m0 8l-7 -12h14z", colour("cold"), coldest.value);
-    mark(hottest, "m0 -8l-7 12h14z", colour("bad"), hottest.value);
+    mark(coldest, RING, colour("cold"), coldest.value);
+    mark(hottest, RING, colour("bad"), hottest.value);
   }
-  const cross = "m-11 0h7m8 0h7m-11 -11v7m0 8v7";
-  if (point) mark({ x: point.x + 0.5, y: point.y + 0.5 }, cross, colour("text"), state.reading?.[whose]);
+  if (point) mark({ x: point.x + 0.5, y: point.y + 0.5 }, CROSS, colour("text"), state.reading?.[whose]);
 }
 
 onChange(() => {

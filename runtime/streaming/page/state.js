@@ -6,7 +6,7 @@ export const state = {
   stale: true,  // whether it is too old to pass as live
   freezing: false,  // while the lossless picture is on its way
   frozen: false,
-  mode: innerWidth < 600 ? "wipe" : "sides",
+  mode: Math.min(innerWidth, innerHeight) < 480 ? "wipe" : "sides",
   wipe: 0.5,
   zoom: 1,  // times the size that fits
   centre: { x: 0, y: 0 },  // in the upscaled frame's pixels, like every point here

@@ -1,6 +1,6 @@
 // Where the picture lies on the stage. Both halves share one zoom and one centre.
 
-import { state, update } from "./state.js";
+import { spot, state, update } from "./state.js";
 import { element } from "./text.js";
 
 const GAP = 6, LARGEST_PIXEL = 48;  // CSS pixels
@@ -51,12 +51,12 @@ function inFrame(x, y) {
   return { x: clamp(Math.floor(x), 0, width - 1), y: clamp(Math.floor(y), 0, height - 1) };
 }
 
-/** Zoom about a place on the stage. With none, zoom towards the pinned spot or the middle. */
+/** Zoom about a place on the stage. With none, zoom in on the pinned spot or the middle. */
 export function zoomBy(factor, place = null) {
   if (!state.frame) return;
   const { fit, scale, centre, panes } = layout(), pane = place && paneAt(place, panes);
   const zoom = clamp(state.zoom * factor, 1, Math.max(1, LARGEST_PIXEL / fit));
-  if (!pane) return update({ zoom, centre: state.pinned ?? centre });
+  if (!pane) return update({ zoom, centre: (factor > 1 && state.pinned) || centre });
   const shift = 1 / scale - 1 / (fit * zoom);
   const x = centre.x + (place.x - pane.x - pane.width / 2) * shift;
   const y = centre.y + (place.y - pane.y - pane.height / 2) * shift;
@@ -72,8 +72,8 @@ export function panBy(x, y) {
 /** Move the pinned spot a step, which is one pixel once those can be seen, and keep it in view. */
 export function stepSpot(across, down) {
   const { scale, centre, panes: [pane] } = layout(), step = Math.max(1, Math.round(4 / scale));
-  const from = state.hover ?? state.pinned;
-  const pinned = from ? inFrame(from.x + across * step, from.y + down * step) : inFrame(centre.x, centre.y);
+  const from = spot(), middle = inFrame(Math.round(centre.x), Math.round(centre.y));
+  const pinned = from ? inFrame(from.x + across * step, from.y + down * step) : middle;
   const reach = { x: pane.width / scale / 2 - 1, y: pane.height / scale / 2 - 1 };
   const x = clamp(centre.x, pinned.x - reach.x, pinned.x + reach.x);
   const y = clamp(centre.y, pinned.y - reach.y, pinned.y + reach.y);
