@@ -89,7 +89,6 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.runtime import IrsrError
     from irsr.runtime.io.images import read_frames
     from irsr.runtime.progress import Bar
-    from irsr.runtime.stages import host_stages
     from irsr.runtime.streaming.controls import Controls
     from irsr.runtime.streaming.description import describe
     from irsr.runtime.streaming.display import Mapping
@@ -98,6 +97,7 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.runtime.streaming.recording import Recording
     from irsr.runtime.streaming.session import stream
     from irsr.runtime.streaming.sinks import StreamStats
+    from irsr.runtime.streaming.video import checked_history
 
     check(arguments)
     shown = options.given(arguments, "method", "range", "max_gain", "damping")
@@ -112,8 +112,7 @@ def run(arguments: argparse.Namespace) -> None:
     with ExitStack() as stack:
         bundle = options.load_bundle(arguments.model, arguments.scale)
         upscaler = stack.enter_context(options.open_upscaler(bundle, arguments))
-        if (arguments.history or 1) > 1 and not host_stages(upscaler.contract).restores:
-            raise IrsrError("--history is for `enhance`: leave it out, or choose that model")
+        checked_history(arguments.history, upscaler.contract)  # before the page shows it
         open_source = partial(_open_source, arguments)
         source = looped(open_source) if arguments.loop else open_source()
 
@@ -163,7 +162,6 @@ def run(arguments: argparse.Namespace) -> None:
 def check(arguments: argparse.Namespace) -> None:
     """Refuse options that cannot work, before anything is opened."""
     from irsr.runtime import IrsrError
-    from irsr.runtime.streaming.live_page.adjustments import MOST_HISTORY
     from irsr.runtime.streaming.protocol import MAX_FPS
 
     files = [name for name in arguments.output if name != "-"]
@@ -181,8 +179,6 @@ def check(arguments: argparse.Namespace) -> None:
         raise IrsrError("only a .mkv or `-o -` can hold the 16 bits of --output-format gray16le")
     if arguments.fps is not None and not 0 < arguments.fps <= MAX_FPS:
         raise IrsrError(f"--fps must be above 0, and at most {MAX_FPS:g}")
-    if arguments.history is not None and not 1 <= arguments.history <= MOST_HISTORY:
-        raise IrsrError(f"--history goes from 1, which is off, to {MOST_HISTORY} frames")
     if arguments.loop and arguments.source == "-":
         raise IrsrError("stdin cannot loop: give the file's own name")
     _layout(arguments)

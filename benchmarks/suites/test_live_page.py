@@ -41,7 +41,7 @@ FRAMES, ROUNDS = 40, 7
 @pytest.fixture
 def running():
     """A page, and the results of an endless stream."""
-    source, controls = Source("", itertools.repeat(scene(640, 512))), Controls()
+    source, controls = Source("", itertools.repeat(scene(640, 512))), Controls(history=1)
     with (
         Upscaler(backend="onnx") as upscaler,
         closing(LivePage("0", upscaler, source, controls)) as page,

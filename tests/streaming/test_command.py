@@ -50,7 +50,7 @@ def test_ffmpeg_in_and_out_equals_upscale(irsr, shared, tmp_path, clip, size, pi
     with (
         ffmpeg(*source, *RAW, pixel_format, "-", stdout=subprocess.PIPE) as reader,
         subprocess.Popen(
-            [*STREAM, "-", "--size", size, *formats, "-o", "-"],
+            [*STREAM, "-", "--size", size, *formats, "--history=1", "-o", "-"],
             stdin=reader.stdout,
             stdout=subprocess.PIPE,
         ) as ours,
@@ -67,7 +67,7 @@ def test_16_bit_video_is_exact_both_ways(irsr, quick_bundle, tmp_path):
     video = write_video(tmp_path / "in.mkv", FRAMES, "gray16le", "-c:v", "ffv1")
     outcome = irsr("stream", video, "-o", tmp_path / "out.mkv", "--model", quick_bundle)
     assert "4 frames, 0 dropped" in outcome.err
-    expected = list(Upscaler(quick_bundle).map(FRAMES))
+    expected = list(Upscaler(quick_bundle).video(FRAMES))
     assert np.array_equal(read_video(tmp_path / "out.mkv"), expected)
 
 
@@ -127,7 +127,7 @@ def test_8_bit_video_gets_no_second_mapping(quick_bundle):
     dull = scene(64, 48, level=100, span=30, dtype=np.uint8)
     command = [*STREAM, "-", "--size=64x48", "--input-format=gray", "-o-", "--model", quick_bundle]
     output = subprocess.check_output([*command, "--output-format=rgb24"], input=dull.tobytes())
-    assert output == Upscaler(quick_bundle)(dull).repeat(3).tobytes()
+    assert output == next(Upscaler(quick_bundle).video([dull])).repeat(3).tobytes()
 
 
 def test_a_burst_model_gives_a_frame_for_each(irsr, burst_bundles, tmp_path):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from dataclasses import replace
-from typing import Annotated, Literal, Optional
+from typing import Literal, Optional
 
 import msgspec
 
@@ -17,11 +17,11 @@ from irsr.runtime.streaming.display import Mapping
 from irsr.runtime.streaming.live_page.server import RefusedError
 from irsr.runtime.streaming.live_page.values import Values
 from irsr.runtime.streaming.pixels import PALETTES, Palette
+from irsr.runtime.streaming.video import checked_history
 from irsr.runtime.upscaler import Upscaler
 
 #: What the stream's recordings and pipes get. "picture" is counts after the mapping and palette.
 Outputs = Literal["none", "counts", "picture"]
-DEFAULT_HISTORY, MOST_HISTORY = 12, 32
 _USUAL_PERCENTILES = 1.0, 99.0
 _RANGES = {
     "plateau": "no range",
@@ -40,7 +40,7 @@ class Settings(Record):
     range: Optional[tuple[float, float]] = None
     sharpen: Optional[float] = None
     denoise: Optional[float] = None
-    history: Optional[Annotated[int, msgspec.Meta(ge=1, le=MOST_HISTORY)]] = None
+    history: Optional[int] = None
 
 
 class Adjustments:
@@ -51,7 +51,7 @@ class Adjustments:
     ) -> None:
         self.outputs, self.has_mapping = outputs, True
         self._controls, self._values, self._own_dials = controls, values, upscaler.dials
-        self._restores = host_stages(upscaler.contract).restores
+        self._contract, self._restores = upscaler.contract, host_stages(upscaler.contract).restores
         self._changing = threading.Lock()
 
     def settings(self) -> Settings:
@@ -68,7 +68,7 @@ class Adjustments:
                 settings.range = low, high
         if self._restores:
             settings.sharpen, settings.denoise = dials.sharpen, dials.denoise
-            settings.history = controls.history or DEFAULT_HISTORY
+            settings.history = checked_history(controls.history, self._contract)
         return settings
 
     def locks(self) -> dict[str, str]:
@@ -85,9 +85,8 @@ class Adjustments:
 
     def apply(self, change: Settings) -> None:
         """Make all of a change, or refuse all of it."""
-        given = {
-            k: value for k, value in msgspec.structs.asdict(change).items() if value is not None
-        }
+        fields = msgspec.structs.asdict(change).items()
+        given = {name: value for name, value in fields if value is not None}
         for name, reason in self.locks().items():
             if name in given:
                 raise RefusedError(409, reason)
@@ -95,6 +94,7 @@ class Adjustments:
             raise IrsrError(f"The palettes are {', '.join(PALETTES)}.")
         if change.mapping not in (None, *_RANGES):
             raise IrsrError(f"The mappings are {', '.join(_RANGES)}.")
+        checked_history(change.history, self._contract)
         with self._changing:
             controls = self._controls
             mapping = self._mapping(change) if given.keys() & _MAPPING else controls.mapping

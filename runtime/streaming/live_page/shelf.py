@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import secrets
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+
+import cv2
 
 from irsr.runtime.streaming.controls import Controls
 from irsr.runtime.streaming.display import Display
@@ -19,7 +20,7 @@ from irsr.runtime.streaming.sinks import Result
 _LONGEST_WAIT = 1.0  # seconds. The page takes a much longer silence for a lost link.
 _MOST_SENT, _MOST_HELD = 4, 4
 # Of one core, for all viewers together: a twentieth of the machine.
-_CPU_SHARE = min(0.05 * (os.cpu_count() or 1), 0.5)
+_CPU_SHARE = min(0.05 * cv2.getNumberOfCPUs(), 0.5)
 
 
 class Shelf:

@@ -89,7 +89,7 @@ function showRange({ settings: { mapping, range }, units }) {
   show("range-unit", mapping === "locked" ? SYMBOLS[units] : "%");
   if (!range || isSending || element("range").matches(":focus-within")) return;
   const decimals = mapping === "locked" && units === "counts" ? 0 : 2;
-  [element("low").value, element("high").value] = range.map(end => Number(end.toFixed(decimals)));
+  [element("low").value, element("high").value] = range.map(end => end === null ? "" : Number(end.toFixed(decimals)));
 }
 
 function showDial(name, value) {
