@@ -6,7 +6,7 @@ import { element, show, valueText } from "./text.js";
 import { clamp, layout } from "./view.js";
 
 const canvas = element("picture"), context = canvas.getContext("2d");
-const colour = name => getComputedStyle(canvas).getPropertyValue(`--${name}`);
+const [WHITE, BLUE, RED] = ["--text", "--cold", "--bad"].map(name => getComputedStyle(canvas).getPropertyValue(name));
 const LABEL_HEIGHT = 20, MARGIN = 8;
 // Paths around a point. They leave the point itself to be seen.
 const RING = "m-9 0a9 9 0 0 0 18 0a9 9 0 0 0 -18 0", CROSS = "m-11 0h7m8 0h7m-11 -11v7m0 8v7";
@@ -44,7 +44,7 @@ function drawHalf(half, pane, scale) {
   context.imageSmoothingEnabled = zoom === 1 || scale < 2;
   context.imageSmoothingQuality = scale * devicePixelRatio < 1 ? "medium" : "low";
   context.drawImage(coloured(frame, half), x, y, frame.width * scale, frame.height * scale);
-  drawLabel(["Bicubic", "irsr"][half], colour("text"), half && mode === "wipe" ? Infinity : 0, 0, pane);
+  drawLabel(["Bicubic", "irsr"][half], WHITE, half && mode === "wipe" ? Infinity : 0, 0, pane);
   context.restore();
 }
 
@@ -76,10 +76,10 @@ function drawMarkers(whose, pane, scale) {
   };
   const { hottest, coldest } = state.frame[whose], point = spot();
   if (state.markers) {
-    mark(coldest, RING, colour("cold"), coldest.value);
-    mark(hottest, RING, colour("bad"), hottest.value);
+    mark(coldest, RING, BLUE, coldest.value);
+    mark(hottest, RING, RED, hottest.value);
   }
-  if (point) mark({ x: point.x + 0.5, y: point.y + 0.5 }, CROSS, colour("text"), state.reading?.[whose]);
+  if (point) mark({ x: point.x + 0.5, y: point.y + 0.5 }, CROSS, WHITE, state.reading?.[whose]);
 }
 
 onChange(() => {

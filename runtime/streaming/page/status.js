@@ -21,7 +21,6 @@ function showLiveness() {
   const word = { frozen: "Frozen", stale: "Not live", live: "Live" }[kind];
   element("status").dataset.kind = kind;
   show("status", word);
-  document.title = `${word} · irsr`;
 
   element("picture").classList.toggle("stale", isStale);
   element("stale").hidden = !isStale;
