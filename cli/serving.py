@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import logging
+from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -24,6 +26,24 @@ def add_serve(parser: argparse._ActionsContainer, what: str) -> None:
         metavar="[HOST:]PORT",
         help=f"{what} (default: port 8080, on this machine only)",
     )
+
+
+def measurable(source: Source, is_recorded: bool) -> Source:
+    """Return the source with a calibration that holds for every frame, or else with none.
+
+    Each of FLIR's frames brings its own. Putting them on one scale changes their counts, which the
+    page must not do to a recording or a pipe.
+    """
+    from irsr.runtime.errors import FrameError
+    from irsr.runtime.io.units import Conversion
+    from irsr.runtime.streaming.sources import calibrated
+
+    if source.reading.calibration is None:
+        return source
+    if not is_recorded:
+        with suppress(FrameError):  # the camera did not measure
+            return calibrated(source, Conversion("celsius"))
+    return replace(source, calibration=None)
 
 
 def open_page(

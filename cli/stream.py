@@ -128,6 +128,7 @@ def run(arguments: argparse.Namespace) -> None:
         sinks: list[Sink] = []
         page = None
         if arguments.serve:
+            source = serving.measurable(source, bool(recordings or arguments.record_source))
             # Only the first frame tells whether the outputs get counts. Until then, assume not.
             outputs: Outputs = "picture" if recordings else "none"
             page = serving.open_page(arguments.serve, upscaler, source, controls, outputs)

@@ -8,12 +8,13 @@ from dataclasses import replace
 from irsr.runtime.arrays import Frame
 from irsr.runtime.errors import IrsrError
 from irsr.runtime.streaming.feed import is_stored
-from irsr.runtime.streaming.protocol import Reading, Source
+from irsr.runtime.streaming.protocol import Source
 
 
 def looped(open_file: Callable[[], Source]) -> Source:
     """Return a source that starts again at each end. `open_file` is called for every pass."""
-    first, reading = open_file(), Reading()
+    first = open_file()
+    reading = replace(first.reading)
     if not is_stored(first):
         raise IrsrError(f"only a file or a folder can loop, and {first.name} is neither")
 
@@ -23,9 +24,8 @@ def looped(open_file: Callable[[], Source]) -> Source:
             gave_frames, damaged_earlier = False, reading.damaged
             for frame in source.frames:
                 gave_frames = True
-                reading.timestamp = source.reading.timestamp
-                reading.duration = source.reading.duration
-                reading.damaged = damaged_earlier + source.reading.damaged
+                damaged = damaged_earlier + source.reading.damaged
+                vars(reading).update(vars(source.reading), damaged=damaged)
                 yield frame
             source = open_file()
 

@@ -5,6 +5,7 @@ import socket
 import zipfile
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 
 import cv2
@@ -12,11 +13,14 @@ import numpy as np
 import pytest
 
 from irsr.board import deploy
+from irsr.cli.serving import measurable
+from irsr.runtime.io.units import LEPTON_SCALE, P2_PRO_SCALE
 from irsr.runtime.streaming.controls import Controls
 from irsr.runtime.streaming.description import describe
 from irsr.runtime.streaming.display import Mapping
 from irsr.runtime.streaming.live_page.shot import Shot
-from irsr.runtime.streaming.sources import Source
+from irsr.runtime.streaming.looping import looped
+from irsr.runtime.streaming.protocol import Reading, Source
 from tests.frames import scene
 from tests.streaming.pages import Curved, marked_scene, until
 
@@ -199,3 +203,22 @@ def test_a_board_gets_every_file_of_the_page(serve, tmp_path):
         sent = {name.removeprefix(folder) for name in archive.namelist() if name.startswith(folder)}
     assert sent == {path.name for path in (ROOT / "runtime/streaming/page").iterdir()}
     assert {served.ask(f"/{name}").status for name in sent} == {200}
+
+
+def test_frames_with_their_own_constants_are_never_read_by_the_first_ones():
+    def source():
+        reading = Reading(calibration=LEPTON_SCALE)
+
+        def frames():
+            for scale in (LEPTON_SCALE, P2_PRO_SCALE):
+                reading.calibration = scale
+                yield np.full((4, 4), 300 * scale.counts_per_kelvin, np.uint16)
+
+        files = (Path(__file__),)
+        return Source("a", frames(), files=files, reading=reading, calibration=LEPTON_SCALE)
+
+    watched, recorded = (measurable(looped(source), is_recorded) for is_recorded in (False, True))
+    for frame in islice(watched.frames, 4):
+        assert (watched.calibration.degrees(frame, "kelvin") == 300).all()
+    assert recorded.calibration is None
+    assert [frame[0, 0] for frame in islice(recorded.frames, 2)] == [30_000, 19_200]
