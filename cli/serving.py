@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from irsr.runtime import Upscaler
+    from irsr.runtime.io.units import Units
     from irsr.runtime.streaming.controls import Controls
     from irsr.runtime.streaming.live_page import LivePage
     from irsr.runtime.streaming.live_page.adjustments import Outputs
@@ -47,7 +48,12 @@ def measurable(source: Source, is_recorded: bool) -> Source:
 
 
 def open_page(
-    address: str, upscaler: Upscaler, source: Source, controls: Controls, outputs: Outputs = "none"
+    address: str,
+    upscaler: Upscaler,
+    source: Source,
+    controls: Controls,
+    outputs: Outputs = "none",
+    units: Units = "celsius",
 ) -> LivePage:
     """Start the page, with this board's sensors if it is one, and say where it is."""
     from irsr.board.sensors import npu_readings
@@ -55,7 +61,9 @@ def open_page(
     from irsr.runtime.streaming.live_page import LivePage
 
     readings = npu_readings if is_rk3588() else None
-    page = LivePage(address, upscaler, source, controls, outputs=outputs, npu_readings=readings)
+    page = LivePage(
+        address, upscaler, source, controls, outputs=outputs, units=units, npu_readings=readings
+    )
     _log.info("serving %s", page.url)
     if page.token:
         _log.info("anyone on the network can watch; to adjust: %s#token=%s", page.url, page.token)

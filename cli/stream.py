@@ -17,6 +17,8 @@ from irsr.cli.bench import duration
 
 if TYPE_CHECKING:
     from irsr.runtime import Upscaler
+    from irsr.runtime.io.units import Calibration, Units
+    from irsr.runtime.streaming.display import Mapping
     from irsr.runtime.streaming.feed import Arrival
     from irsr.runtime.streaming.layouts import Layout
     from irsr.runtime.streaming.live_page.adjustments import Outputs
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from irsr.runtime.streaming.sinks import Pipe, Recorder, Result, Sink
 
 _STDOUT = 1
+_MAPPING_OPTIONS = "method", "range", "max_gain", "damping"
 _URL_VARIABLE = "IRSR_URL"
 _log = logging.getLogger(__name__)
 
@@ -79,8 +82,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="default: plateau",
     )
     display.add_argument(
-        "--range", type=float, nargs=2, metavar=("BLACK", "WHITE"), help="counts, or percentiles"
+        "--range",
+        type=float,
+        nargs=2,
+        metavar=("BLACK", "WHITE"),
+        help="counts, degrees or percentiles",
     )
+    options.add_units(display)
     display.add_argument("--max-gain", type=float, help="levels to a count (default: 2)")
     display.add_argument("--damping", type=float, metavar="SECONDS", help="default: 1")
 
@@ -91,7 +99,6 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.runtime.progress import Bar
     from irsr.runtime.streaming.controls import Controls
     from irsr.runtime.streaming.description import describe
-    from irsr.runtime.streaming.display import Mapping
     from irsr.runtime.streaming.looping import looped
     from irsr.runtime.streaming.pixels import Palette
     from irsr.runtime.streaming.recording import Recording
@@ -100,9 +107,8 @@ def run(arguments: argparse.Namespace) -> None:
     from irsr.runtime.streaming.video import checked_history
 
     check(arguments)
-    shown = options.given(arguments, "method", "range", "max_gain", "damping")
-    mapping = Mapping(**{"method": "locked" if arguments.range else "plateau", **shown})
-    controls = Controls(mapping, history=arguments.history)
+    shown = options.given(arguments, *_MAPPING_OPTIONS)
+    controls = Controls(history=arguments.history)
     if arguments.palette:
         controls.palette = Palette(arguments.palette)
     mask = read_frames(arguments.bad_pixels)[0] if arguments.bad_pixels else None
@@ -115,6 +121,8 @@ def run(arguments: argparse.Namespace) -> None:
         checked_history(arguments.history, upscaler.contract)  # before the page shows it
         open_source = partial(_open_source, arguments)
         source = looped(open_source) if arguments.loop else open_source()
+        source = options.apply_units(source, arguments)
+        controls.mapping = _mapping(shown, source.calibration, arguments.units)
 
         def record(name: str) -> Recording:
             is_live = bool(arguments.live or source.reopen)
@@ -128,10 +136,12 @@ def run(arguments: argparse.Namespace) -> None:
         sinks: list[Sink] = []
         page = None
         if arguments.serve:
-            source = serving.measurable(source, bool(recordings or arguments.record_source))
+            if not arguments.units:
+                source = serving.measurable(source, bool(recordings or arguments.record_source))
             # Only the first frame tells whether the outputs get counts. Until then, assume not.
             outputs: Outputs = "picture" if recordings else "none"
-            page = serving.open_page(arguments.serve, upscaler, source, controls, outputs)
+            units = arguments.units or "celsius"
+            page = serving.open_page(arguments.serve, upscaler, source, controls, outputs, units)
             sinks.append(stack.enter_context(closing(page)))
 
         results = stack.enter_context(closing(stream(upscaler, source, **choices)))
@@ -182,7 +192,24 @@ def check(arguments: argparse.Namespace) -> None:
         raise IrsrError(f"--fps must be above 0, and at most {MAX_FPS:g}")
     if arguments.loop and arguments.source == "-":
         raise IrsrError("stdin cannot loop: give the file's own name")
+    if not (options.conversion(arguments) and arguments.range):  # degrees need the source
+        _mapping(options.given(arguments, *_MAPPING_OPTIONS), None, None)
     _layout(arguments)
+
+
+def _mapping(
+    given: dict[str, Any], calibration: Calibration | None, units: Units | None
+) -> Mapping:
+    """Make the mapping that was asked for. A locked range is in `units`, if there are any."""
+    import numpy as np
+
+    from irsr.runtime.streaming.display import Mapping
+
+    choices = {"method": "locked" if "range" in given else "plateau", **given}
+    if calibration and units and choices["method"] == "locked" and "range" in given:
+        with np.errstate(all="ignore"):  # a temperature that no camera has is refused below
+            choices["range"] = calibration.counts(np.array(given["range"]), units).tolist()
+    return Mapping(**choices)
 
 
 def _holds_counts(name: str) -> bool:

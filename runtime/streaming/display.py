@@ -43,7 +43,9 @@ class Mapping:
             raise IrsrError("--range goes with --mapping locked, which needs it, or percentile")
         low, high = self.range or (0, 1)
         if not 0 <= low < high <= (100 if self.method == "percentile" else _COUNTS[-1]):
-            raise IrsrError("--range takes two rising numbers: percentiles, or counts for locked")
+            raise IrsrError(
+                "--range takes two rising numbers: percentiles, or for locked counts or degrees"
+            )
         if not (0 < self.max_gain < math.inf and self.damping >= 0):
             raise IrsrError("--max-gain must be positive, and --damping cannot be negative")
 

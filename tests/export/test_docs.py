@@ -36,7 +36,11 @@ def test_every_name_in_the_python_reference_exists():
 
 
 def test_every_message_on_the_troubleshooting_page_is_in_the_source():
-    files = [path for path in ROOT.glob("[a-z]*/**/*.py") if path.parts[len(ROOT.parts)] != "tests"]
+    files = [
+        path
+        for path in ROOT.glob("[a-z]*/**/*.py")
+        if path.parts[len(ROOT.parts)] not in ("tests", "build")
+    ]
     nodes = (node for path in files for node in ast.walk(ast.parse(path.read_text())))
     texts = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
     page = (ROOT / "docs/troubleshooting.md").read_text().split("## With no message")[0]
@@ -60,8 +64,8 @@ def test_every_command_has_an_example_that_parses():
     assert shown == set(re.findall(r"^    (\w+) ", parser().format_help(), re.M))
 
 
-# One needs a download, and the other several processes. Other tests run their like.
-NOT_HERE = re.compile(r"\.pt\b|runs/big")
+# They need a download or several processes, or never end. Other tests run their like.
+NOT_HERE = re.compile(r"\.pt\b|runs/big|demo --serve")
 
 
 def with_stand_ins(arguments):

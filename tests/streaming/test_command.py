@@ -17,6 +17,8 @@ import pytest
 from irsr.runtime import Upscaler
 from irsr.runtime.io.images import read_frames
 from irsr.runtime.streaming.feed import Feed
+from irsr.runtime.streaming.layouts import PRESETS
+from irsr.runtime.streaming.live_page.values import Values
 from irsr.runtime.streaming.looping import looped
 from irsr.runtime.streaming.pixels import Palette
 from irsr.runtime.streaming.session import stream
@@ -258,3 +260,21 @@ def test_only_a_file_with_frames_loops(run_stream):
     Path("empty").touch()
     for place, words in (("-", "stdin"), ("pipe", "only a file"), ("empty", "no frames")):
         assert run_stream(place, "--size=64x48", "--loop", "-o", "a.mkv").refused(words)
+
+
+def test_a_range_in_degrees_is_the_same_as_in_counts(run_stream):
+    Path("raw").write_bytes(scene(160, 120, level=29_500, span=900).tobytes())
+    command = "raw", "--preset=lepton", "--range"
+    assert run_stream(*command, 29_615, 30_215, "-o", "counts.mkv").status == 0
+    assert run_stream(*command, 23, 29, "--units=celsius", "-o", "degrees.mkv").status == 0
+    counts, degrees = (read_video(f"{name}.mkv", "gray") for name in ("counts", "degrees"))
+    assert np.ptp(counts) > 200
+    assert np.abs(np.subtract(counts, degrees, dtype=int)).max() <= 1
+    assert run_stream(*command, -400, 29, "--units=celsius", "-o", "a.mkv").refused("--range")
+    assert run_stream("raw", "--size=160x120", "--units=kelvin", "-o", "a.mkv").refused("degrees")
+
+
+def test_a_lepton_that_does_not_measure_is_shown_in_counts():
+    for level, name in ((8000, "counts"), (29_500, "celsius")):
+        (values := Values(PRESETS["lepton"].calibration, "celsius")).check(scene(level=level))
+        assert values.name == name

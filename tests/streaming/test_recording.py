@@ -73,7 +73,7 @@ def test_recordings_that_start_together_each_get_a_file():
 
 def test_each_output_gets_every_frame_in_its_own_form(run_stream, instant):
     assert run_stream(*RAW, *EACH_FORMAT).status == 0
-    assert np.array_equal(read_video("a.mkv"), list(instant.map(FRAMES)))
+    assert np.array_equal(read_video("a.mkv"), list(instant.video(FRAMES)))
     assert probe("a.mp4", "stream=codec_name,pix_fmt,nb_frames") == ["h264", "yuv420p", "10"]
     assert run_stream(*RAW, "-o", "exact.mkv", "--output-format=gray").status == 0
     exact = read_video("exact.mkv", "gray").astype(int)

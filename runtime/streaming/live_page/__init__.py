@@ -78,6 +78,8 @@ class LivePage:
         self.url, self.token = self._server.url, self._server.access.token
 
     def write(self, result: Result) -> None:
+        if result.stats.frames == 1 and np.ptp(result.before):
+            self._values.check(result.before)
         self.adjustments.has_mapping = result.table is not None
         self._shelf.put(result)
 

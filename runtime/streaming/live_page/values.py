@@ -10,13 +10,20 @@ import numpy as np
 from irsr.runtime.arrays import Frame
 from irsr.runtime.io.units import Calibration, Units
 
+_COLDEST_KELVIN = 170  # no uncooled camera sees a whole scene this cold
 
-@dataclass(frozen=True)
+
+@dataclass
 class Values:
     """Converts between a source's counts and the values that are shown."""
 
     calibration: Calibration | None
     units: Units
+
+    def check(self, frame: Frame) -> None:
+        """Go back to counts if the degrees are absurd, as a non-radiometric Lepton's are."""
+        if self.calibration and self.calibration.degrees(frame, "kelvin").max() < _COLDEST_KELVIN:
+            self.calibration = None
 
     @property
     def name(self) -> str:
