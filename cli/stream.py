@@ -140,7 +140,7 @@ def run(arguments: argparse.Namespace) -> None:
                 source = serving.measurable(source, bool(recordings or arguments.record_source))
             # Only the first frame tells whether the outputs get counts. Until then, assume not.
             outputs: Outputs = "picture" if recordings else "none"
-            units = arguments.units or "celsius"
+            units: Units = arguments.units or "celsius"
             page = serving.open_page(arguments.serve, upscaler, source, controls, outputs, units)
             sinks.append(stack.enter_context(closing(page)))
 
