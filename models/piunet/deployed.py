@@ -8,9 +8,12 @@ from torch.nn import functional
 
 from irsr.models.piunet import blocks
 
-#: Pixels that share one attention call. More waste arithmetic on masked pairs. Fewer need ever more
-#: NPU commands, which fill the compiled model and which no estimate prices.
-GROUP = 16
+#: Pixels that share one attention call. More waste arithmetic on masked pairs. Fewer need more
+#: calls, and each costs 7 kB of the compiled model and 0.3 MB of the compiler's memory.
+_GROUP = 16
+#: Each block's second unit takes twice the pixels, unless its calls would be longer than this.
+_LONGEST_CALL = 288
+_LEAST_FACTOR = 1 / 16  # that features may be scaled by, and stay well within FP16's range
 _MASKED = -1e4
 
 
@@ -67,7 +70,8 @@ class Unit(nn.Module):
         scores = (Wq x_i + bq) . (Wk x_j + bk) = (Wk' Wq x_i + Wk' bq) . x_j + a constant in j
         output = s (x + Wo (Wv sum(p x_j) + bv) + bo) + t
 
-    So the features are their own keys and values, and are transposed once each way.
+    So the features are their own keys and values, and are transposed once each way. A positive s
+    passes through the activation into the first convolution, which makes the skip a plain sum.
     """
 
     def __init__(self, unit: blocks.Unit) -> None:
@@ -77,7 +81,13 @@ class Unit(nn.Module):
         self.frames, self.activate = unit.frames, unit.activate
         self.sharpness = attention.embed_dim**-0.5
 
-        factor, shift = _split_norm(unit.first_norm)
+        is_second = not (unit.activate or unit.reads_frames)
+        self.group = _GROUP * (2 if is_second and 2 * _GROUP * unit.frames <= _LONGEST_CALL else 1)
+        last_factor, last_shift = _split_norm(unit.second_norm)
+        moves = bool((last_factor >= _LEAST_FACTOR).all())
+        moved = last_factor if moves else torch.ones_like(last_factor)
+
+        factor, shift = (moved * each for each in _split_norm(unit.first_norm))
         kernel = factor[:, None, None, None] * convolution.weight
         kernel = _padded(kernel, 0) if unit.reads_frames else _padded(kernel, 0, 1)
         self.convolution = _convolution(kernel, _padded(factor * convolution.bias + shift, 0))
@@ -85,31 +95,36 @@ class Unit(nn.Module):
         wq, wk, wv = attention.in_proj_weight.chunk(3)
         bq, _, bv = attention.in_proj_bias.chunk(3)
         wo, bo = attention.out_proj.weight, attention.out_proj.bias
-        factor, shift = _split_norm(unit.second_norm)
+        wq, wk, wv = wq / moved, wk / moved, wv / moved
         self.query = _convolution(_padded(wk.T @ wq, 0, 1), _padded(wk.T @ bq, 0))
+        # On one row this stride changes nothing, but without it the compiler adds two transposes.
+        self.query.stride = (2, 1)
         self.value = _convolution(
-            _padded(factor[:, None] * (wo @ wv), 0, 1), _padded(factor * (wo @ bv + bo) + shift, 0)
+            _padded(last_factor[:, None] * (wo @ wv), 0, 1),
+            _padded(last_factor * (wo @ bv + bo) + last_shift, 0),
         )
-        self.skip = _convolution(_padded(factor.diag(), 0, 1))
+        self.skip = nn.Identity() if moves else _convolution(_padded(last_factor.diag(), 0, 1))
         self.first_norm, self.second_norm = (
             GroupNorm(norm, unit.frames) if isinstance(norm, nn.GroupNorm) else nn.Identity()
             for norm in (unit.first_norm, unit.second_norm)
         )
-        pixel = torch.arange(unit.frames * GROUP) % GROUP
+        pixel = torch.arange(unit.frames * self.group) % self.group
         self.register_buffer("mask", torch.where(pixel[:, None] == pixel, 0, _MASKED)[None, None])
 
     def forward(self, features: Tensor) -> Tensor:
+        return self.in_groups(features).reshape(self.frames, -1, *map(int, features.shape[2:]))
+
+    def in_groups(self, features: Tensor) -> Tensor:
+        """Return the result with a row for each group of pixels."""
         features = functional.leaky_relu(self.first_norm(self.convolution(features)))
-        frames, width, rows, columns = map(int, features.shape)
-        groups = features.reshape(frames, width, -1, GROUP).permute(2, 1, 0, 3)
-        # Projected before it is flattened: on a single row, the compiler adds two more transposes.
-        queries = self.query(groups).reshape(-1, width, 1, frames * GROUP).permute(0, 2, 3, 1)
-        tokens = groups.reshape(-1, width, 1, frames * GROUP)
+        frames, width = map(int, features.shape[:2])
+        groups = features.reshape(frames, width, -1, self.group)
+        tokens = groups.permute(2, 1, 0, 3).reshape(-1, width, 1, frames * self.group)
+        queries = self.query(tokens).permute(0, 2, 3, 1)
         scores = queries @ tokens.permute(0, 2, 1, 3) * self.sharpness + self.mask
         attended = (scores.softmax(-1) @ tokens.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
-        attended = attended.reshape(-1, width, frames, GROUP).permute(2, 1, 0, 3)
-        attended = attended.reshape(frames, width, rows, columns)
-        features = self.second_norm(self.value(attended) + self.skip(features))
+        attended = attended.reshape(-1, width, frames, self.group).permute(2, 1, 0, 3)
+        features = self.second_norm(self.value(attended) + self.skip(groups))
         return functional.leaky_relu(features) if self.activate else features
 
 
@@ -165,15 +180,27 @@ class Tern(nn.Module):
         self.mean = folded(tern.mean) if tern.mean else None
 
     def forward(self, features: Tensor) -> Tensor:
-        summary = self.unit(features).mean((2, 3), keepdim=True)
-        rows, columns = map(int, features.shape[2:])
-        padded = functional.pad(features, (self.side // 2,) * 4)
+        summary = self.unit.in_groups(features).mean((2, 3), keepdim=True)
         if self.mean:
-            padded = padded.reshape(1, -1, rows + self.side - 1, columns + self.side - 1)
-        terms = []
-        for index, tap in enumerate(self.taps):
-            term = padded * tap(summary).reshape(int(padded.shape[0]), -1, 1, 1)
-            top, left = divmod(index, self.side)
-            pooled = self.mean(term) if self.mean else term
-            terms.append(pooled[..., top : top + rows, left : left + columns])
-        return sum(terms[1:], terms[0])
+            features = features.reshape(1, -1, *map(int, features.shape[2:]))
+        terms = [features * tap(summary).reshape(len(features), -1, 1, 1) for tap in self.taps]
+        terms = [self.mean(term) if self.mean else term for term in terms]
+        rows = [terms[start : start + self.side] for start in range(0, len(terms), self.side)]
+        return _shifted_sum([_shifted_sum(row, (1, 3)) for row in rows], (3, 1))
+
+
+def _shifted_sum(terms: list[Tensor], shape: tuple[int, int]) -> Tensor:
+    """Add up terms, each read as many pixels away as it lies from the list's middle.
+
+    By Horner's rule every shift is of one pixel, by a kernel of `shape`. That costs the NPU less
+    than to pad the features and crop each term.
+    """
+    middle, width = len(terms) // 2, int(terms[0].shape[1])
+    total, padding = terms[middle], (shape[0] // 2, shape[1] // 2)
+    for taps, outer_first in (([1.0, 0, 0], terms[:middle]), ([0, 0, 1.0], terms[:middle:-1])):
+        kernel = torch.tensor([taps] * width).reshape(width, 1, *shape)
+        side = outer_first[0]
+        for term in (*outer_first[1:], total):
+            side = term + functional.conv2d(side, kernel, padding=padding, groups=width)
+        total = side
+    return total
