@@ -33,6 +33,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="DB",
         help="fail if the precision costs more PSNR than this (default: 1)",
     )
+    parser.add_argument(
+        "--allow-cpu-layers",
+        action="store_true",
+        help="build even if some layers run on the CPU, and report what they cost",
+    )
     options.add_overwrite(parser)
     options.add_json(parser)
 
@@ -44,7 +49,9 @@ def run(arguments: argparse.Namespace) -> None:
 
     output = arguments.output or Path(f"{Path(arguments.model).stem}.irsr")
     names = "size", "scale", "precision", "weights", "calibration", "input_range", "timeout"
-    given = options.given(arguments, *names, "frames", "max_loss_db", "overwrite")
+    given = options.given(
+        arguments, *names, "frames", "max_loss_db", "allow_cpu_layers", "overwrite"
+    )
     bundle = build(arguments.model, output, **given)
     if arguments.json:
         options.print_json({"bundle": str(output), **asdict(bundle.manifest)})
@@ -74,7 +81,7 @@ def report(manifest: Manifest, path: Path) -> str:
         ("bundle", f"{path}: {model}, {manifest.size}, {precision}"),
         ("passes", ", ".join(rewrites)),
         ("left as is", "\n".join(declined[:4] + ["(--json lists the rest)"] * (len(declined) > 4))),
-        ("layers", f"{len(manifest.audit.layers)}, all on the NPU"),
+        ("layers", f"{len(manifest.audit.layers)}, {_on_the_cpu(manifest) or 'all on the NPU'}"),
         ("warnings", f"{len(warnings)}: `irsr audit` explains them" if warnings else ""),
         ("estimated", str(manifest.estimate)),
         (
@@ -86,6 +93,18 @@ def report(manifest: Manifest, path: Path) -> str:
             f"{precision} loses {max(0, quality.loss_db):.3f} dB of float's "
             f"{quality.float_gain_db:+.2f} over bicubic (simulator, on {quality.scored_on})",
         ),
-        ("other sizes", "\n".join(f"{x.size}: {x.estimate}" for x in manifest.other_sizes)),
+        ("other sizes", "\n".join(map(_other_size, manifest.other_sizes))),
     ]
     return tabulate([row for row in rows if row[1]], tablefmt="plain")
+
+
+def _on_the_cpu(manifest: Manifest) -> str:
+    if not (layers := manifest.audit.cpu_layers):
+        return ""
+    operators = ", ".join(dict.fromkeys(layer.op for layer in layers))
+    milliseconds = sum(layer.estimated_ms for layer in layers)
+    return f"with {len(layers)} on the CPU ({operators}): {milliseconds:.2f} ms of the estimate"
+
+
+def _other_size(manifest: Manifest) -> str:
+    return ", ".join(filter(None, [f"{manifest.size}: {manifest.estimate}", _on_the_cpu(manifest)]))

@@ -157,13 +157,7 @@ def open_upscaler(bundle: Bundle, arguments: argparse.Namespace) -> Upscaler:
 
 def add_compilation(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--precision", choices=["fp16", "int8"], default="fp16")
-    parser.add_argument(
-        "--input-range",
-        type=float,
-        nargs=2,
-        metavar=("BLACK", "WHITE"),
-        help="the values that an ONNX graph takes and returns (default: 0 1)",
-    )
+    add_input_range(parser)
     parser.add_argument(
         "--calibration",
         type=Path,
@@ -171,6 +165,16 @@ def add_compilation(parser: argparse.ArgumentParser) -> None:
         help="frames to calibrate and check on (default: generated scenes)",
     )
     add_timeout(parser)
+
+
+def add_input_range(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--input-range",
+        type=float,
+        nargs=2,
+        metavar=("BLACK", "WHITE"),
+        help="the values that an ONNX graph takes and returns (default: 0 1)",
+    )
 
 
 def add_timeout(parser: argparse.ArgumentParser) -> None:

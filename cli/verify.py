@@ -34,13 +34,13 @@ def run(arguments: argparse.Namespace) -> int:
     bundle = options.load_bundle(arguments.bundle)
     if arguments.backend:
         checks, findings = list(_self_tests(bundle, arguments)), []
+        passed = all(check.passed for check in checks)
     else:
         from irsr.export import verify
 
         result = verify(bundle, **options.given(arguments, "size", "timeout", "calibration"))
-        checks, findings = result.checks, result.findings
+        checks, findings, passed = result.checks, result.findings, result.passed
 
-    passed = not findings and all(check.passed for check in checks)
     if arguments.json:
         options.print_json({"passed": passed, "checks": checks, "findings": findings})
     else:

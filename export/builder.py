@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,14 @@ from msgspec import structs
 
 from irsr.export.any_size import any_size_entries
 from irsr.export.auditing import examine
+from irsr.export.auditing.compiler_rules import CPU_LAYER
 from irsr.export.auditing.finding import Subject
+from irsr.export.auditing.other_sizes import with_size_advice
 from irsr.export.errors import BuildError
-from irsr.export.from_onnx import onnx_source
+from irsr.export.from_onnx import OwnGraph
+from irsr.export.graph import Graph, label
 from irsr.export.passes import optimise
+from irsr.export.passes.resizes import rewrite_resizes
 from irsr.export.quality import DEFAULT_MAX_LOSS_DB, measure_quality
 from irsr.export.quantisation import compiler_options
 from irsr.export.samples import Samples, scene_mosaic
@@ -58,6 +63,7 @@ def build(
     calibration: str | Path | None = None,
     input_range: tuple[float, float] | None = None,
     max_loss_db: float = DEFAULT_MAX_LOSS_DB,
+    allow_cpu_layers: bool = False,
     timeout: float = DEFAULT_TIMEOUT,
     overwrite: bool = False,
 ) -> Bundle:
@@ -65,9 +71,11 @@ def build(
 
     With a list of sizes, the bundle holds a graph for each, and the first is its main one.
     The bundle is written to `output`, if one is given, only once every check has passed. It
-    replaces an earlier bundle, and any other file only with `overwrite`.
+    replaces an earlier bundle, and any other file only with `overwrite`. A layer off the NPU fails
+    the build, unless `allow_cpu_layers` is set.
     """
     options = compiler_options(precision)
+    source_at = partial(_source, model, scale, frames, weights, input_range)
     if output is not None:
         _check_output(Path(output), [Path(each) for each in (model, weights) if each], overwrite)
     built: list[Bundle] = []
@@ -77,12 +85,14 @@ def build(
         with Toolkit(timeout) as toolkit:
             _log.info("exporting %s%s", model, f" at {each}" if len(sizes) > 1 else "")
             with clock("exporting"):
-                source = _source(model, each, scale, frames, weights, input_range)
+                source = source_at(each)
                 samples = Samples.load(Path(calibration) if calibration else None, source.contract)
             if any(other.manifest.padded_size == source.padded_size for other in built):
                 _log.info("%s needs no graph of its own: an earlier size pads to the same", each)
                 continue
-            bundle = _compile(source, samples, precision, options, toolkit)
+            bundle = _compile(source, samples, precision, options, toolkit, allow_cpu_layers)
+            _check_audit(bundle.manifest, source_at)
+            bundle.entries.update(_self_test(source))
             if not built:  # one serves every size
                 bundle.entries.update(any_size_entries(source, bundle.manifest.contract))
             _log.info("comparing %s, onnxruntime and the simulator", source.reference_name)
@@ -101,16 +111,16 @@ def _check_output(output: Path, inputs: list[Path], overwrite: bool) -> None:
 
 def _source(
     model: str | Path,
-    size: Size | None,
     scale: int | None,
     frames: int | None,
     weights: str | Path | None,
     input_range: tuple[float, float] | None,
+    size: Size | None,
 ) -> Source:
     if Path(model).suffix.lower() == ".onnx":
         if weights or frames:
             raise BuildError("--weights and --frames are for registered models, not ONNX graphs")
-        return onnx_source(Path(model), size, scale, input_range or (0.0, 1.0))
+        return OwnGraph(Path(model), scale, input_range).source(size)
     if Path(model).suffix:
         raise BuildError(f"{model} is no model's name and no .onnx file: give weights as --weights")
     if input_range:
@@ -122,7 +132,12 @@ def _source(
 
 
 def _compile(
-    source: Source, samples: Samples, precision: Any, options: dict[str, object], toolkit: Toolkit
+    source: Source,
+    samples: Samples,
+    precision: Any,
+    options: dict[str, object],
+    toolkit: Toolkit,
+    allow_cpu_layers: bool,
 ) -> Bundle:
     graph, tile = source.graph, source.padded_size
     with clock("rewriting the graph"):
@@ -132,10 +147,12 @@ def _compile(
 
     _log.info("compiling for the RK3588 in %s", precision.upper())
     compiled = toolkit.compile(graph.serialised(), calibration, options)
-    audit = examine(Subject(graph, compiled.report, inputs))
-    if audit.errors:
-        listing = "\n".join(map(str, audit.errors))
-        raise BuildError(f"{source.name} is not fit for the NPU at {source.size}:\n{listing}")
+    subject = Subject(graph, compiled.report, inputs, allow_cpu_layers)
+    origins = filter(None, map(subject.origin_of, compiled.report.cpu_layers))
+    if (resized := rewrite_resizes(graph, on_cpu=[label(node) for node in origins])).applied:
+        outcomes.append(resized)
+        compiled = toolkit.compile(graph.serialised(), calibration, options)
+    audit = examine(replace(subject, report=compiled.report))
 
     manifest = Manifest(
         model=source.name,
@@ -155,10 +172,24 @@ def _compile(
     entries = {
         ONNX_ENTRY: graph.serialised(),
         RKNN_ENTRY: compiled.rknn,
-        **_self_test(source),
         **calibration_entries(samples, calibration),
     }
     return Bundle(manifest, entries)
+
+
+def _check_audit(manifest: Manifest, source_at: Callable[[Size], Source]) -> None:
+    def graph_at(size: Size) -> Graph:
+        source = source_at(size)
+        optimise(source.graph, source.contract)
+        return source.graph
+
+    findings = with_size_advice(manifest.audit, manifest.size, graph_at, manifest.precision)
+    if errors := [each for each in findings if each.level == "error"]:
+        lines = [*map(str, errors)]
+        if all(each.rule == CPU_LAYER for each in errors):
+            lines.append("--allow-cpu-layers builds it anyway")
+        heading = f"{manifest.model} is not fit for the NPU at {manifest.size}:"
+        raise BuildError("\n".join([heading, *lines]))
 
 
 def _self_test(source: Source) -> dict[str, bytes]:

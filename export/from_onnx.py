@@ -3,51 +3,81 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
-import numpy as np
+from msgspec.structs import replace
 from onnx import helper
 
 from irsr.export.errors import BuildError
 from irsr.export.graph import Graph, attribute
-from irsr.export.onnx_file import at_size, is_channels_last, open_graph, picture_size
+from irsr.export.onnx_file import PROBE_SIZES, at_size, is_channels_last, open_graph, picture_size
 from irsr.export.passes.simplify import simplify
 from irsr.export.source import DEFAULT_SIZE, Source, graph_size
+from irsr.runtime.arrays import Frame
 from irsr.runtime.backends.onnx import OnnxBackend
 from irsr.runtime.contract import Contract, Size, StageSpec
 from irsr.runtime.errors import BackendError
+from irsr.runtime.stages.family import Dials
+from irsr.runtime.upscaler import upscale_planes
 
 _SCALES = range(2, 9)
 _LARGEST_OVERLAP = 32  # a deep network's far taps weigh next to nothing
-_PROBE_SIZE = Size(192, 128)  # divides by any stride that such a network is likely to have
 
 
-def onnx_source(
-    path: Path, size: Size | None, scale: int | None, input_range: tuple[float, float]
-) -> Source:
-    if not -math.inf < input_range[0] < input_range[1] < math.inf:
-        raise BuildError("the input range goes from black up to white, such as 0 255 or -1 1")
-    graph = open_graph(path)
-    try:
-        _check_interface(graph)
-        own_size = graph_size(picture_size(graph.shape(graph.inputs[0])))
-        size = size or own_size or DEFAULT_SIZE
-        contract = _contract(graph, own_size or _PROBE_SIZE, size, input_range)
-        if scale not in (None, contract.scale):
-            raise BuildError(f"it enlarges x{contract.scale}, not x{scale}")
-        sized = _channels_first(at_size(graph, contract.padded(size)))
+class OwnGraph:
+    """A user's graph, checked to be a super-resolution model. It can be given many sizes."""
+
+    def __init__(
+        self, path: Path, scale: int | None, input_range: tuple[float, float] | None
+    ) -> None:
+        input_range = input_range or (0.0, 1.0)
+        if not -math.inf < input_range[0] < input_range[1] < math.inf:
+            raise BuildError("the input range goes from black up to white, such as 0 255 or -1 1")
+        self._path, self._graph = path, open_graph(path)
+        with self._named_in_errors():
+            _check_interface(self._graph)
+            self._own_size = graph_size(picture_size(self._graph.shape(self._graph.inputs[0])))
+            sizes = [self._own_size] if self._own_size else PROBE_SIZES
+            self._probe_size, self.contract = _probed(self._graph, sizes, input_range)
+            if scale not in (None, self.contract.scale):
+                raise BuildError(f"it enlarges x{self.contract.scale}, not x{scale}")
+        self._recent_source = lru_cache(maxsize=1)(self.source)
+
+    def source(self, size: Size | None) -> Source:
+        """The graph for frames of `size`: by default its own, if it has one."""
+        size, grid = size or self._own_size or DEFAULT_SIZE, self.contract.grid
+        overlap = min(self.contract.overlap, min(size) // 4 // grid * grid)
+        contract = replace(self.contract, overlap=overlap)
+        with self._named_in_errors():
+            sized = _channels_first(at_size(self._graph, contract.padded(size)))
+            try:
+                follows = _scale(sized) == contract.scale
+            except (BuildError, BackendError):
+                follows = False
+            if not follows:
+                raise BuildError(
+                    f"its layers work at {self._probe_size} but not at {size}: build it for "
+                    f"{self._probe_size} (a bundle takes frames of any size), or export it again "
+                    f"for {size}"
+                )
+        reference = OnnxBackend(sized.serialised())
+        return Source(self._path.stem, sized, contract, size, reference, self._path.name)
+
+    def planes(self, frame: Frame, dials: Dials | None = None) -> list[Frame]:
+        """What a bundle built for this frame's size would return, computed by onnxruntime."""
+        size = Size(*map(min, frame.shape[::-1], DEFAULT_SIZE))
+        source = self._recent_source(self._own_size or size)
+        return upscale_planes(frame, source.contract, source.padded_size, source.reference, dials)
+
+    @contextmanager
+    def _named_in_errors(self) -> Iterator[None]:
         try:
-            follows = _scale(sized) == contract.scale
-        except (BuildError, BackendError):
-            follows = False
-        if not follows:
-            raise BuildError(
-                f"its layers are fixed at {own_size or _PROBE_SIZE}: leave --size out (a bundle "
-                f"takes frames of any size), or export it again for {size}"
-            )
-    except (BuildError, BackendError) as error:
-        raise BuildError(f"{path}: {error}") from error
-    return Source(path.stem, sized, contract, size, OnnxBackend(sized.serialised()), path.name)
+            yield
+        except (BuildError, BackendError) as error:
+            raise BuildError(f"{self._path}: {error}") from error
 
 
 def _check_interface(graph: Graph) -> None:
@@ -60,21 +90,30 @@ def _check_interface(graph: Graph) -> None:
         raise BuildError("its input and output must be float32; the build chooses the precision")
 
 
-def _contract(
-    graph: Graph, probe_size: Size, size: Size, input_range: tuple[float, float]
-) -> Contract:
-    probe = _channels_first(at_size(graph, probe_size))
+def _probed(
+    graph: Graph, sizes: Sequence[Size], input_range: tuple[float, float]
+) -> tuple[Size, Contract]:
+    """Return the first of `sizes` at which the graph enlarges a picture, and its contract."""
+    errors = []
+    for size in sizes:
+        try:
+            return size, _contract(_channels_first(at_size(graph, size)), input_range)
+        except (BuildError, BackendError) as error:
+            errors.append(error)
+    raise errors[0]
+
+
+def _contract(probe: Graph, input_range: tuple[float, float]) -> Contract:
     scale = _scale(probe)
     simplify(probe)
     stride, reach = _geometry(probe)
-    overlap = min(reach, _LARGEST_OVERLAP, min(size) // 4 // stride * stride)
     settings = {"channels": probe.shape(probe.inputs[0])[1], "input_range": list(input_range)}
-    return Contract(scale, StageSpec("unit-range", 1, settings), Size(stride, stride), overlap)
+    stages = StageSpec("unit-range", 1, settings)
+    return Contract(scale, stages, Size(stride, stride), min(reach, _LARGEST_OVERLAP))
 
 
 def _scale(graph: Graph) -> int:
-    shape = graph.shape(graph.inputs[0])
-    (output,) = graph.evaluate(graph.outputs, {graph.inputs[0]: np.zeros(shape, np.float32)})
+    shape, (output,) = graph.shape(graph.inputs[0]), graph.on_zeros(graph.outputs)
     for scale in _SCALES:
         if output.shape in [(1, colours, shape[2] * scale, shape[3] * scale) for colours in (1, 3)]:
             return scale

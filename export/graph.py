@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
@@ -74,8 +75,16 @@ class Graph:
     def used_once(self, name: str) -> bool:
         return len(self.users(name)) + self.outputs.count(name) == 1
 
+    def only_user(self, name: str, *op_types: str) -> Node | None:
+        users = self.users(name) if self.used_once(name) else []
+        return next((user for user in users if user.op_type in op_types), None)
+
     def constant(self, name: str) -> Tensor | None:
         return numpy_helper.to_array(self._constants[name]) if name in self._constants else None
+
+    def variables(self, node: Node) -> list[str]:
+        """The inputs of a node that are not constants."""
+        return [name for name in node.input if name and name not in self._constants]
 
     def shape(self, name: str) -> tuple[int, ...]:
         """Empty if the rank is unknown. An unknown length is 0."""
@@ -83,7 +92,8 @@ class Graph:
             return tuple(self._constants[name].dims)
         if name not in self._described:
             return ()
-        return tuple(dim.dim_value for dim in self._described[name].type.tensor_type.shape.dim)
+        dims = self._described[name].type.tensor_type.shape.dim
+        return tuple(max(dim.dim_value, 0) for dim in dims)  # some exporters write -1
 
     def is_float(self, name: str) -> bool:
         described = self._described.get(name)
@@ -112,6 +122,12 @@ class Graph:
         _set(self.model.graph.output, [_float_tensor(name) for name in names])
         self.refresh()
 
+    def substitute(self, old: Node, new: list[Node]) -> None:
+        """Put the `new` nodes in the place of `old`."""
+        nodes = self.nodes()
+        index = [node.output[0] for node in nodes].index(old.output[0])
+        _set(self.model.graph.node, [*nodes[:index], *new, *nodes[index + 1 :]])
+
     def ancestors(self, names: list[str]) -> list[Node]:
         return self._ancestry(names)[0]
 
@@ -135,6 +151,11 @@ class Graph:
         )
         return OnnxBackend(model.SerializeToString()).run(list(given.values()))
 
+    def on_zeros(self, names: list[str]) -> list[Tensor]:
+        """Run the graph on inputs of zeros, to learn shapes that inference cannot."""
+        zeros = {name: np.zeros(self.shape(name), np.float32) for name in self.inputs}
+        return self.evaluate(names, zeros)
+
     def serialised(self) -> bytes:
         return bytes(self.model.SerializeToString())
 
@@ -153,6 +174,14 @@ def attribute(node: Node, name: str, default: Any = None) -> Any:
             value = helper.get_attribute_value(each)
             return value.decode() if isinstance(value, bytes) else value
     return default
+
+
+def rewired(node: Node, inputs: list[str], output: str) -> Node:
+    """Copy a node, to read and write other tensors."""
+    copy = Node()
+    copy.CopyFrom(node)
+    copy.input[:], copy.output[:] = inputs, [output]
+    return copy
 
 
 def label(node: Node) -> str:

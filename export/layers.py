@@ -85,6 +85,19 @@ class CompilerReport:
     def computing_layers(self) -> list[Layer]:
         return [layer for layer in self.layers if not layer.is_boundary]
 
+    @property
+    def cpu_layers(self) -> list[Layer]:
+        return [layer for layer in self.computing_layers if layer.target != "NPU"]
+
+    @property
+    def output_shapes(self) -> dict[str, Shape]:
+        """By the output's name."""
+        return {each.name: each.inputs[0] for each in self.layers if each.op == "OutputOperator"}
+
+
+def shape_text(shape: Shape) -> str:
+    return "x".join(map(str, shape))
+
 
 def _layer(line: str) -> Layer:
     row = _ROW.search(line)

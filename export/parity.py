@@ -25,12 +25,13 @@ class Verification(Record):
     """What `verify` found."""
 
     checks: list[Check]
-    #: CPU layers and register overflows.
+    #: CPU layers, wrong output shapes and register overflows.
     findings: list[Finding]
 
     @property
     def passed(self) -> bool:
-        return not self.findings and all(check.passed for check in self.checks)
+        errors = [finding for finding in self.findings if finding.level == "error"]
+        return not errors and all(check.passed for check in self.checks)
 
 
 def verify(
@@ -52,8 +53,9 @@ def verify(
         with Toolkit(timeout) as toolkit:
             report = recompile(toolkit, part, calibration).report
             checks.append(self_test(part, toolkit, label))
-        subject = Subject(Graph(onnx.load_from_string(graph)), report, samples=[])
-        for rule in (compiler_rules.cpu_layers, compiler_rules.register_overflows):
+        accepted = bool(part.manifest.audit.cpu_layers)
+        subject = Subject(Graph(onnx.load_from_string(graph)), report, [], accepted)
+        for rule in compiler_rules.FITNESS_RULES:
             findings += [
                 replace(each, layer=f"{each.layer} at {label}") if label else each
                 for each in rule(subject)

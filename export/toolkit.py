@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import importlib.util
 import multiprocessing
 import os
@@ -27,6 +28,12 @@ _WORKER = str(Path(__file__).with_name("toolkit_worker.py"))
 # Not `-m`, which would import this package too, and not by path, which would let the files beside
 # the worker shadow the toolkit's own imports.
 _RUN_SCRIPT = "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+_WORKER_SETTINGS = {
+    "PYTHONUNBUFFERED": "1",
+    # Large feature maps get pages of their own. In the heap, the simulator's first run leaves small
+    # objects between them, and the room that they free is never used again.
+    "MALLOC_MMAP_THRESHOLD_": str(8 << 20),
+}
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -37,7 +44,7 @@ class Compiled:
 
 
 class Toolkit:
-    """Compiles one graph, and is then a back end that runs it in the toolkit's simulator.
+    """Compiles a graph, and is then a back end that runs the latest one in the toolkit's simulator.
 
     The two jobs share a process because the simulator cannot load an `.rknn` file.
     """
@@ -61,7 +68,7 @@ class Toolkit:
                 self.process = subprocess.Popen(
                     [sys.executable, "-c", _RUN_SCRIPT, _WORKER, str(childs_end.fileno())],
                     cwd=scratch,
-                    env={**os.environ, "TMPDIR": scratch, "PYTHONUNBUFFERED": "1"},
+                    env={**os.environ, "TMPDIR": scratch, **_WORKER_SETTINGS},
                     pass_fds=[childs_end.fileno()],
                     stdin=subprocess.DEVNULL,
                     stdout=self._log,
@@ -97,6 +104,7 @@ class Toolkit:
         self.close()
 
     def _request(self, method: str, *arguments: object) -> Any:
+        ctypes.CDLL(None).malloc_trim(0)  # an export or an audit can have freed gigabytes
         with self._lock:
             self._log.truncate(0)  # a long simulation would otherwise fill the disk
             # A timer, unlike a timed read, also covers a child that hangs before it has listened.
@@ -144,4 +152,6 @@ def _explained(reason: str) -> str:
             f"{reason}. pip installed the desktop OpenCV for it; go back to the headless one with "
             "`pip install --force-reinstall --no-deps 'opencv-python-headless<4.12'`"
         )
-    return _COLOURS.sub("", reason).splitlines()[-1]  # some reasons are a whole traceback
+    # Some reasons are a whole traceback, whose frames are indented by two spaces or more.
+    message = re.split(r"^  .*\n", _COLOURS.sub("", reason), flags=re.M)[-1]
+    return " ".join(message.split())

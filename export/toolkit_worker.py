@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import importlib
 import resource
 import signal
@@ -29,6 +30,7 @@ class Toolkit:
         from rknn.api import RKNN
 
         Path("model.onnx").write_bytes(graph)
+        self._simulating = False
         self._rknn = RKNN(verbose=True)  # nothing less prints the layer table
         _check("config", self._rknn.config(target_platform="rk3588", **options))
         _check("load_onnx", self._rknn.load_onnx("model.onnx"))
@@ -48,6 +50,7 @@ class Toolkit:
         return list(outputs)
 
 
+@functools.cache  # so that it happens once
 def _stop_sessions_hoarding() -> None:
     """The simulator opens an onnxruntime session for every layer, and by default each keeps its
     buffers. For PIUnet that comes to over 20 GB.

@@ -11,8 +11,10 @@ from msgspec.structs import replace
 
 from irsr.export.auditing import compiler_rules, graph_rules
 from irsr.export.auditing.finding import Subject
+from irsr.export.auditing.other_sizes import with_size_advice
 from irsr.export.estimate import estimate, layer_cycles, layer_mb, layer_ms
 from irsr.export.graph import Graph
+from irsr.export.layers import shape_text
 from irsr.export.onnx_file import at_size, is_channels_last, open_graph, picture_size
 from irsr.export.passes.simplify import simplify
 from irsr.export.quantisation import compiler_options
@@ -22,13 +24,12 @@ from irsr.export.source import DEFAULT_SIZE, GivenSize, graph_size, graph_sizes
 from irsr.export.toolkit import DEFAULT_TIMEOUT, Toolkit
 from irsr.runtime.arrays import Tensor
 from irsr.runtime.bundle import ONNX_ENTRY, Bundle
-from irsr.runtime.bundle.manifest import Estimate, Finding, LayerCost, Level
-from irsr.runtime.contract import Contract, StageSpec
+from irsr.runtime.bundle.manifest import AuditSummary, Estimate, Finding, LayerCost, Level
+from irsr.runtime.contract import Contract, Size, StageSpec
 from irsr.runtime.records import Record
 
 RULES = (
-    compiler_rules.cpu_layers,
-    compiler_rules.register_overflows,
+    *compiler_rules.FITNESS_RULES,
     graph_rules.fp16_overflows,
     compiler_rules.board_faults,
     graph_rules.pixel_shuffles,
@@ -62,7 +63,7 @@ def examine(subject: Subject) -> Audit:
             layer.op,
             layer.precision,
             layer.target,
-            " ".join("x".join(map(str, shape)) for shape in layer.outputs),
+            " ".join(map(shape_text, layer.outputs)),
             layer_cycles(layer),
             round(layer_mb(layer), 3),
             round(layer_ms(layer), 3),
@@ -94,17 +95,25 @@ def audit(
         rest = {str(each.manifest.size): _as_built(each, folder, timeout) for each in others}
         return replace(first, other_sizes=rest)
 
-    graph = open_graph(path)
-    shapes = [graph.shape(name) for name in graph.inputs]
-    if size or not all(map(all, shapes)):
-        own = (picture_size(shape) for shape in shapes if len(shape) == 4)
-        graph = at_size(graph, graph_size(size) or next(own, None) or DEFAULT_SIZE)
-    simplify(graph)
+    given = open_graph(path)
+    shapes = [given.shape(name) for name in given.inputs]
+    own = next((picture_size(shape) for shape in shapes if len(shape) == 4), None)
+    chosen = graph_size(size) or own or DEFAULT_SIZE
+
+    def graph_at(other: Size) -> Graph:
+        is_as_given = not size and other == chosen and all(map(all, shapes))
+        graph = Graph(given.model) if is_as_given else at_size(given, other)
+        simplify(graph)
+        return graph
+
+    graph = graph_at(chosen)
     inputs = _inputs_for(graph, folder, input_range)
     with Toolkit(timeout) as toolkit:
         options = compiler_options(precision)
         report = toolkit.compile(graph.serialised(), inputs * (precision == "int8"), options).report
-    return examine(Subject(graph, report, inputs))
+    result = examine(Subject(graph, report, inputs))
+    summary = AuditSummary(result.layers, result.findings)
+    return replace(result, findings=with_size_advice(summary, chosen, graph_at, precision))
 
 
 def _as_built(bundle: Bundle, folder: Path | None, timeout: float) -> Audit:
@@ -113,7 +122,7 @@ def _as_built(bundle: Bundle, folder: Path | None, timeout: float) -> Audit:
     with Toolkit(timeout) as toolkit:
         report = recompile(toolkit, bundle, folder).report
     graph = Graph(onnx.load_from_string(bundle.entries[ONNX_ENTRY]))
-    return examine(Subject(graph, report, inputs))
+    return examine(Subject(graph, report, inputs, bool(bundle.manifest.audit.cpu_layers)))
 
 
 def _inputs_for(graph: Graph, folder: Path | None, span: tuple[float, float]) -> list[list[Tensor]]:

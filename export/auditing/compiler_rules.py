@@ -5,25 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from irsr.export.auditing.finding import Subject
+from irsr.export.auditing.remedies import cpu_remedy
 from irsr.export.estimate import convolution_lanes, layer_ms
-from irsr.export.layers import Layer
-from irsr.runtime.bundle.manifest import Finding
+from irsr.export.graph import attribute, label
+from irsr.export.layers import Layer, shape_text
+from irsr.runtime.bundle.manifest import Finding, Level
 
-_CPU_REMEDIES = {
-    "Resize": "enlarge by a whole factor of 2 to 8, nearest or linear, without align_corners",
-    "Transpose": "keep each transposed map small, and a token grid's height a multiple of 4",
-    "Reduce": "reduce over both H and W, or over channels with a 1x1 convolution",
-    "Sqrt": "use the mean absolute deviation, or build in FP16",
-    "SpaceToDepth": "use a strided convolution, or pack pixels on the host",
-}
-# Right in the simulator, and reported wrong on boards.
+CPU_LAYER = "cpu-layer"
+# Right in the simulator, and reported wrong on boards: the symptom, and what to use instead.
+_NORM_FAULT = "wrong values (airockchip/rknn-toolkit2 reports 149 and 220)", "BatchNorm or no norm"
 _BOARD_FAULTS = {
-    "exNorm": "wrong values (airockchip/rknn-toolkit2 reports 149 and 220)",
-    "exLayerNorm": "wrong values (airockchip/rknn-toolkit2 reports 149 and 220)",
-    "exGelu": "wrong values (airockchip/rknn-toolkit2 report 220)",
-    "exMatMul": "runs that fail to submit (airockchip/rknn-toolkit2 report 95)",
+    "exNorm": _NORM_FAULT,
+    "exLayerNorm": _NORM_FAULT,
+    "exGelu": ("wrong values (airockchip/rknn-toolkit2 report 220)", "ReLU or LeakyReLU"),
+    "exMatMul": ("runs that fail to submit (airockchip/rknn-toolkit2 report 95)", "convolutions"),
 }
-_FUSABLE = {"BatchNormalization", "Relu", "LeakyRelu", "PRelu", "Clip", "Pad"}
+_AFTER_CONVOLUTION = "put it straight after a convolution whose output nothing else uses"
+_FUSABLE = {
+    **dict.fromkeys(
+        ("BatchNormalization", "Relu", "LeakyRelu", "PRelu", "Clip"), _AFTER_CONVOLUTION
+    ),
+    "Pad": "pad with zeros, as the next convolution's own padding",
+}
 _NOTICEABLE = 0.02  # of the graph's time: below this, a layer's cost is not worth a finding
 
 
@@ -38,13 +41,32 @@ def _costly_layers(subject: Subject) -> list[Layer]:
 
 
 def cpu_layers(subject: Subject) -> Iterator[Finding]:
-    for layer in subject.report.computing_layers:
-        if layer.target != "NPU":
-            known = (text for op, text in _CPU_REMEDIES.items() if op in layer.op)
-            remedy = next(known, "express it with convolutions, or move it to the host")
-            problem = f"{layer.op} runs on the {layer.target}"
-            cost = f"{_time(layer)}, during which the NPU waits"
-            yield Finding("error", "cpu-layer", layer.name, problem, cost, remedy)
+    level: Level = "warning" if subject.allows_cpu_layers else "error"
+    for layer in subject.report.cpu_layers:
+        origin = subject.origin_of(layer)
+        made_for = (
+            f", made for its {origin.op_type}," if origin and origin.op_type != layer.op else ""
+        )
+        problem = f"{layer.op}{made_for} runs on the {layer.target}"
+        cost = f"{_time(layer)}, during which the NPU waits"
+        remedy = cpu_remedy(subject.graph, layer, origin)
+        yield Finding(level, CPU_LAYER, layer.name, problem, cost, remedy)
+
+
+def output_shapes(subject: Subject) -> Iterator[Finding]:
+    graph = subject.graph
+    for name, compiled in subject.report.output_shapes.items():
+        due = graph.shape(name)
+        if not due or compiled == due:
+            continue
+        layer, remedy = name, "the compiler has misread a layer: write the last ones another way"
+        for node in graph.ancestors([name]):
+            if any(attribute(node, "output_padding", [])):
+                layer = label(node)
+                remedy = "the compiler drops output_padding: `irsr build` rewrites this layer"
+        problem = f"the compiled output is {shape_text(compiled)}, not {shape_text(due)}"
+        cost = "the compiler reports success, and boards return a picture of the wrong size"
+        yield Finding("error", "output-shape", layer, problem, cost, remedy)
 
 
 def register_overflows(subject: Subject) -> Iterator[Finding]:
@@ -70,7 +92,7 @@ def _largest_side(layer: Layer) -> int:
 
 def board_faults(subject: Subject) -> Iterator[Finding]:
     for layer in subject.report.computing_layers:
-        for op, symptom in _BOARD_FAULTS.items():
+        for op, (symptom, instead) in _BOARD_FAULTS.items():
             if op.lower() in layer.op.lower():
                 yield Finding(
                     "warning",
@@ -78,7 +100,7 @@ def board_faults(subject: Subject) -> Iterator[Finding]:
                     layer.name,
                     f"{op} is right in the simulator, but boards have shown {symptom}",
                     f"{_time(layer)}, and perhaps a wrong picture",
-                    "prefer convolutions and ReLU, or trust it only after the self-test on a board",
+                    f"use {instead}, or trust it only after the self-test on a board",
                 )
 
 
@@ -91,7 +113,7 @@ def unfused_layers(subject: Subject) -> Iterator[Finding]:
                 layer.name,
                 f"{layer.op} is a pass of its own over the feature map",
                 _time(layer),
-                "put it next to a convolution whose output nothing else uses (pad with zeros)",
+                _FUSABLE[layer.op],
             )
 
 
@@ -113,3 +135,7 @@ def wasted_lanes(subject: Subject) -> Iterator[Finding]:
                 f"{idle:.0%} of its multipliers idle, in {_time(layer)}",
                 "widen it for no more cycles, or pack 2x2 pixels into channels",
             )
+
+
+#: The rules whose findings can be errors, and that need no sample frames.
+FITNESS_RULES = cpu_layers, output_shapes, register_overflows

@@ -114,7 +114,7 @@ def _heads(graph: Graph, product: Node) -> int:
 
 def _behind(graph: Graph, name: str, through: tuple[str, ...]) -> Node | None:
     while node := graph.producer(name, *through):
-        name = next((each for each in node.input if graph.constant(each) is None), "")
+        name = next(iter(graph.variables(node)), "")
     return graph.producer(name)
 
 
@@ -135,9 +135,19 @@ def fp16_overflows(subject: Subject) -> Iterator[Finding]:
                     label(node) if node else name,
                     f"it reaches {peak:.3g} on the sample frames, and FP16 ends at {_FP16_MAX:.0f}",
                     "infinities, which become NaN in the picture",
-                    "scale this layer down and the next one up, or normalise the input",
+                    _overflow_remedy(node),
                 )
                 return
+
+
+def _overflow_remedy(node: Node | None) -> str:
+    if node is None:
+        return "give the graph a smaller input range, such as 0 to 1"
+    if node.op_type.startswith("Reduce"):
+        return "take a mean in place of the sum; `irsr build` does, for a sum over a whole map"
+    if node.op_type in ("Conv", "ConvTranspose", "MatMul", "Gemm"):
+        return "scale this layer down and the next one up, or normalise the input"
+    return f"scale down the values that reach this {node.op_type}, or normalise the input"
 
 
 def _peaks(graph: Graph, live: dict[str, Tensor]) -> Iterator[tuple[str, float]]:

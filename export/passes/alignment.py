@@ -83,7 +83,7 @@ def _trace(graph: Graph) -> dict[str, list[_Run]]:
             runs[:] = [kept if run is dropped else run for run in runs]
 
     for node in graph.nodes():
-        maps = [name for name in node.input if name and graph.constant(name) is None]
+        maps = graph.variables(node)
         output, role = node.output[0], _role(graph, node, maps)
         if role == "makes":
             layouts[output] = [_Run(label(node), graph.shape(output)[1])]

@@ -25,6 +25,11 @@ class Convolution:
     groups: int = 1
 
     @classmethod
+    def pointwise(cls, source: str, matrix: Tensor, bias: Tensor) -> Convolution:
+        """A 1x1 convolution from a matrix of outputs x inputs."""
+        return cls(source, matrix[..., None, None], bias)
+
+    @classmethod
     def read(cls, graph: Graph, node: Node) -> Convolution:
         kernel, *biases = (graph.constant(name) for name in node.input[1:] if name)
         if kernel is None or kernel.ndim != 4:
@@ -62,22 +67,25 @@ class Convolution:
 
     def write_over(self, graph: Graph, node: Node) -> None:
         """Turn `node`, whatever it was, into this convolution."""
+        node.CopyFrom(self.as_node(graph, node.output[0], node.name))
+
+    def as_node(self, graph: Graph, output: str, name: str = "") -> Node:
+        """Add the weights to the graph, and return a node for the caller to place."""
         weights = [
-            graph.add_constant(values.astype(np.float32), f"{node.output[0]}_{part}")
+            graph.add_constant(values.astype(np.float32), f"{output}_{part}")
             for part, values in (("kernel", self.kernel), ("bias", self.bias))
         ]
-        replacement = helper.make_node(
+        return helper.make_node(
             "Conv",
             [self.source, *weights],
-            list(node.output),
-            name=node.name,
+            [output],
+            name=name,
             kernel_shape=self.kernel.shape[2:],
             pads=self.pads,
             strides=self.strides,
             dilations=self.dilations,
             group=self.groups,
         )
-        node.CopyFrom(replacement)
 
 
 def require_private(graph: Graph, node: Node) -> None:

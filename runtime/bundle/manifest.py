@@ -61,6 +61,11 @@ class AuditSummary(Record):
     layers: list[LayerCost]
     findings: list[Finding]
 
+    @property
+    def cpu_layers(self) -> list[LayerCost]:
+        """The layers off the NPU. Only a build with `--allow-cpu-layers` leaves any."""
+        return [layer for layer in self.layers if layer.placement != "NPU"]
+
 
 class Estimate(Record):
     """The estimated cost of one run on one NPU core. Nothing here was measured."""

@@ -4,11 +4,17 @@
     output = clip(pixel_shuffle(graph's output) + enlarged input), mapped back
 
 The last three steps are those that the build moved out of the graph. 8-bit frames map from 0..255.
-Others have no fixed white, and map from their own range.
+Others have no fixed white, and map from their own range. Colour planes are averaged.
+
+Version 2 adds three things, and a build names it only for a graph that needs one of them:
+
+    input  = pixel_unshuffle(the mapped frame), phases in reading order
+    output = mix(clip(pixel_shuffle(graph's output) + skip_gain x enlarged input)), mapped back
 """
 
 from __future__ import annotations
 
+import json
 from typing import Literal, NamedTuple, Optional, get_args
 
 import cv2
@@ -21,11 +27,12 @@ from irsr.runtime.arrays import (
     cast_like,
     exact_float,
     less_level,
+    pack,
     resize,
     unpack,
 )
-from irsr.runtime.contract import ParityLimits
-from irsr.runtime.records import Positive
+from irsr.runtime.contract import ParityLimits, StageSpec
+from irsr.runtime.records import Positive, as_json
 from irsr.runtime.stages.family import HostStages, Measured, Prepared, Strips, whole_outputs
 
 Skip = Literal["nearest", "linear", "cubic"]
@@ -66,12 +73,11 @@ class UnitRange(HostStages):
         context = prepared.context
         planes = self.unshuffled(whole_outputs(strips)[0])
         if self.skip:
-            base = enlarged(context.picture, self.scale, self.skip)
+            base = self._base(context.picture, self.skip)
             planes = [plane + base for plane in planes]
         if self.clip:
             planes = [np.clip(plane, self.clip[0], self.clip[1]) for plane in planes]
-        grey = planes[0] if len(planes) == 1 else np.mean(planes, axis=0)
-        values = np.multiply(grey, context.gain, dtype=exact_float(context.frame))
+        values = np.multiply(self._grey(planes), context.gain, dtype=exact_float(context.frame))
         values += context.offset
         return [cast_like(values, context.frame)]
 
@@ -92,8 +98,46 @@ class UnitRange(HostStages):
         # A constant frame gets a gain of 0, and so comes back as it was.
         gain = (white - black) / (high - low)
         picture = less_level(frame, black) / np.float32(gain or 1) + np.float32(low)
-        tensor = np.repeat(picture[None, None], self.channels, axis=1)
-        return Prepared([tensor], _Context(frame, picture, black - low * gain, gain))
+        return Prepared([self._input(picture)], _Context(frame, picture, black - low * gain, gain))
+
+    def _input(self, picture: Frame) -> Tensor:
+        return np.repeat(picture[None, None], self.channels, axis=1)
+
+    def _base(self, picture: Frame, skip: Skip) -> Frame:
+        return enlarged(picture, self.scale, skip)
+
+    def _grey(self, planes: list[Frame]) -> Frame:
+        return planes[0] if len(planes) == 1 else np.mean(planes, axis=0)
+
+
+class UnitRangeV2(UnitRange):
+    """Also packs the input, scales the skip, and converts the colours after the clip."""
+
+    version = 2
+    unshuffle: Positive = 1
+    skip_gain: float = 1.0
+    #: A weight for each colour plane, and then an offset.
+    mix: Optional[list[float]] = None
+
+    def oldest_spec(self) -> StageSpec:
+        """Name these stages as version 1 if that can hold them, so that older releases run them."""
+        older = {name: getattr(self, name) for name in UnitRange.__struct_fields__}
+        stages = UnitRange(**older) if self == UnitRangeV2(**older) else self
+        settings = json.loads(as_json(stages))
+        del settings["scale"]
+        return StageSpec(self.name, stages.version, settings)
+
+    def _input(self, picture: Frame) -> Tensor:
+        return super()._input(picture) if self.unshuffle == 1 else pack(picture, self.unshuffle)
+
+    def _base(self, picture: Frame, skip: Skip) -> Frame:
+        return super()._base(picture * np.float32(self.skip_gain), skip)
+
+    def _grey(self, planes: list[Frame]) -> Frame:
+        if not self.mix:
+            return super()._grey(planes)
+        *weights, offset = map(np.float32, self.mix)
+        return np.asarray(sum((w * plane for w, plane in zip(weights, planes)), offset))
 
 
 def enlarged(picture: Frame, scale: int, method: str) -> Frame:

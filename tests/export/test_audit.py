@@ -109,3 +109,33 @@ def test_the_shipped_bundle_has_no_error_or_warning(irsr, shipped):
     assert [layer["op"] for layer in report["layers"]].count("exSDPAttention") == 2
     total = sum(layer["estimated_ms"] for layer in report["layers"])
     assert total == pytest.approx(report["estimate"]["npu_ms"], abs=0.03)
+
+
+def test_an_output_of_the_wrong_size_is_an_error(tmp_path):
+    module = nn.Sequential(conv(1, 56), nn.ReLU(), nn.ConvTranspose2d(56, 1, 9, 2, 4, 1))
+    (error,) = [f for f in findings(tmp_path, module, (1, 1, 120, 160)) if f.level == "error"]
+    assert (error.rule, error.layer) == ("output-shape", "/2/ConvTranspose")
+    assert "1x1x239x319, not 1x1x240x320" in error.problem
+
+
+def test_each_remedy_fits_its_operator(tmp_path):
+    def forward(x, first, deconvolution):
+        y = first(x)
+        parts = F.pixel_unshuffle(y, 2), deconvolution(y), F.pixel_shuffle(y, 3), y.sin()
+        return *parts, y.mean(2, keepdim=True), F.interpolate(y, (50, 77), mode="bilinear")
+
+    module = Net(forward, conv(8, 18), nn.ConvTranspose2d(18, 8, 5, 3, 1))
+    found = findings(tmp_path, module, (1, 8, 120, 160))
+    remedies = [each.remedy for each in found if each.rule == "cpu-layer"]
+    topics = "pixel unshuffle", "ConvTranspose", "pixel shuffle", "Sigmoid", "reduce", "resize of"
+    assert sorted(next(t for t in topics if t in each) for each in remedies) == sorted(topics)
+
+
+def test_a_size_that_avoids_a_cpu_layer_is_named(tmp_path):
+    def forward(x, first):
+        return x + F.interpolate(F.avg_pool2d(first(x), 8), x.shape[2:], mode="bilinear")
+
+    axes = {"x": {2: "h", 3: "w"}}
+    path = export(Net(forward, conv(32, 32)), SHAPE, tmp_path / "a.onnx", dynamic_axes=axes)
+    (error,) = audit(path, size="65x50").errors
+    assert "--size 72x56" in error.remedy
