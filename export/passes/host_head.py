@@ -22,7 +22,7 @@ from irsr.runtime.stages.unit_range import UnitRangeV2
 
 
 def move_head_to_host(graph: Graph, stages: UnitRangeV2) -> tuple[Outcome, UnitRangeV2]:
-    """Returns the host stages that the shortened graph needs."""
+    """Shorten the graph at its start, and return the host stages that it then needs."""
     outcome = Outcome("head-to-host")
     block, matrices = _packed_tensors(graph)
     if matrices:

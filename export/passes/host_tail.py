@@ -62,7 +62,7 @@ class _Tail(Struct, frozen=True):
 
 
 def move_tail_to_host(graph: Graph, stages: UnitRangeV2) -> tuple[Outcome, UnitRangeV2]:
-    """Returns the host stages that the shortened graph needs."""
+    """Shorten the graph at its end, and return the host stages that it then needs."""
     outcome, pending = Outcome("tail-to-host"), []
     tail = taken = _Tail(graph.outputs[0], stages)
     while node := graph.producer(tail.start):
@@ -110,19 +110,15 @@ def _clip(graph: Graph, node: Node, tail: _Tail) -> _Tail | None:
     if stages.skip or not tail.is_linear:
         return None
     if not tail.steps:
-        return _Tail(
-            node.input[0], replace(stages, clip=tuple(bounds.clip(floor, ceiling).tolist()))
-        )
+        low, high = bounds.clip(floor, ceiling).tolist()
+        return _Tail(node.input[0], replace(stages, clip=(low, high)))
     matrix = np.asarray(tail.steps[0])
     reached = np.sort(matrix[:, :-1, None] * bounds).sum(axis=1) + matrix[:, -1:]
-    later_clip_acts = stages.clip and not np.allclose(
-        reached, reached.clip(floor, ceiling), 0, 1e-6
-    )
-    if stages.mix or later_clip_acts:
+    is_within = np.allclose(reached, reached.clip(floor, ceiling), rtol=0, atol=1e-6)
+    if stages.mix or (stages.clip and not is_within):  # a later clip that never acts can go
         return None
-    return _Tail(
-        node.input[0], replace(stages, clip=tuple(bounds.tolist()), mix=matrix.mean(0).tolist())
-    )
+    low, high = bounds.tolist()
+    return _Tail(node.input[0], replace(stages, clip=(low, high), mix=matrix.mean(0).tolist()))
 
 
 def _bounds(graph: Graph, node: Node) -> tuple[float, float]:
@@ -188,7 +184,8 @@ def _skip(graph: Graph, node: Node, tail: _Tail) -> _Tail:
             if (fit := colour_matrix(base, planes, _ENLARGING_TOLERANCE)) is None:
                 continue
             gains = matrix[:, :-1] @ fit[:, 0]
-            if fit[:, 0].any() and np.allclose(gains, gains[0], rtol=1e-5):
+            is_flat = np.abs(fit[:, 0]).max() <= _ENLARGING_TOLERANCE * np.abs(planes).max()
+            if not is_flat and np.allclose(gains, gains[0], rtol=1e-5):
                 gain = 1.0 if np.isclose(gains[0], 1, rtol=1e-6) else float(gains[0])
                 moved = replace(tail, stages=replace(stages, skip=method, skip_gain=gain))
                 return moved.after(rest, np.hstack([np.eye(colours), fit[:, 1:]]))

@@ -1,7 +1,8 @@
 """Bundles that earlier releases built give the results that they gave then.
 
 Each is named after its host stages. Version 1 of them came from 0.1.0, but `packed-correction` from
-0.3.0; `packed-detail-2` from 0.2.0; `enhance` and `faithful` from 0.4.0; and the rest from 0.3.0.
+0.3.0; `packed-detail-2` from 0.2.0; `enhance` and `faithful` from 0.4.0; `unit-range-2` from 0.5.0;
+and the rest from 0.3.0.
 """
 
 from pathlib import Path
