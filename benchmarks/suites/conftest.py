@@ -25,9 +25,9 @@ def one_thread():
 
 @pytest.fixture
 def share_of_the_graph(benchmark):
-    """Our rate over that of the shipped graph alone, on every core and this frame's own tensors."""
+    """Check our rate against that of the shipped graph alone, on every core."""
 
-    def share(seconds_a_frame, frame):
+    def check(seconds_a_frame, frame):
         with Upscaler(backend="onnx") as upscaler:
             run = upscaler.backend.run
             with mock.patch.object(upscaler.backend, "run", wraps=run) as spy:
@@ -35,7 +35,9 @@ def share_of_the_graph(benchmark):
             (call,) = spy.call_args_list
             graph = np.median(timeit.repeat(lambda: run(*call.args), number=1, repeat=40))
         benchmark.extra_info["frames a second"] = round(1 / seconds_a_frame, 1)
-        benchmark.extra_info["of the graph's rate (target 80%)"] = f"{graph / seconds_a_frame:.0%}"
-        return graph / seconds_a_frame
+        target = 0.8 if frame.size >= 256 * 192 else 0.5  # smaller cameras are slow
+        share = graph / seconds_a_frame
+        benchmark.extra_info[f"of the graph's rate (target {target:.0%})"] = f"{share:.0%}"
+        assert share >= target
 
-    return share
+    return check

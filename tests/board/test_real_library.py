@@ -61,7 +61,7 @@ def bundles(tmp_path_factory):
 @pytest.fixture(scope="module")
 def probe(arm_root, library, bundles, tmp_path_factory):
     folder = tmp_path_factory.mktemp("probe")
-    arm_install(arm_root, folder / "site", "numpy", "opencv-python-headless", "tqdm")
+    arm_install(arm_root, folder / "site", "msgspec", "numpy", "opencv-python-headless", "tqdm")
     compiler = ["aarch64-linux-gnu-gcc", "-shared", "-fPIC", "-O1", "-Wall", "-Werror"]
     subprocess.run([*compiler, TESTS / "standin/rknpu.c", "-o", folder / "rknpu.so"], check=True)
     environment = {
