@@ -46,6 +46,17 @@ def test_a_hand_held_camera_loses_its_pattern_and_its_bad_pixels():
     assert rms(errors.mean(axis=0)[INNER]) < 0.3 * rms(pattern)
 
 
+@pytest.mark.parametrize("noise", [0, 1])
+def test_fine_detail_and_an_overlay_are_not_taken_for_bad_pixels(noise):
+    rng, clean_up = np.random.default_rng(0), CleanUp()
+    for frame in hand_held(scene(192, 152, span=3000, dtype=np.float32), 100):
+        frame[60, 70:91] = frame[50:71, 80] = 11_000  # a crosshair
+        result = clean_up.cleaned(frame + noise * rng.standard_normal(frame.shape, "f4"), 12)
+    error = np.abs(result.values + result.level - frame)
+    error[60, [70, 90]] = error[[50, 70], 80] = 0  # its very ends look like half of a pair
+    assert error.max() < 300  # a false repair is off by several hundred
+
+
 def test_before_a_still_camera_a_beacon_stays_and_a_dead_pixel_goes():
     video = np.array(list(noisy([ROOM] * 60))).astype(np.uint16)
     for step, frame in enumerate(video):  # someone walks past
@@ -107,7 +118,9 @@ def test_a_shutter_neither_flashes_nor_upsets_the_display(upscaler):
 
 
 def test_a_flat_view_that_lasts_is_shown():
-    assert rms(cleaned(noisy([ROOM] * 3 + [np.full_like(ROOM, 7400)] * 32))[-1] - 7400) < 1.1
+    flat = [np.full_like(ROOM, 7400)] * 32
+    for ending in (noisy(flat), flat):
+        assert rms(cleaned([*noisy([ROOM] * 3), *ending])[-1] - 7400) < 1.1
 
 
 @pytest.mark.parametrize("seed", range(22))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from irsr.runtime.arrays import Frame
 
@@ -37,8 +38,7 @@ class Spikes(NamedTuple):
         cells = detail.reshape(len(peaks), side, -1, side)[down, :, across]
         row, column = divmod(np.abs(cells).reshape(-1, side**2).argmax(axis=1), side)
         places = np.array([down * side + row, across * side + column])
-        last = np.reshape(frame.shape, (2, 1, 1)) - 1
-        around = frame[tuple(last - np.abs(last - np.abs(places[:, None] + _AROUND)))]  # mirrored
+        around = neighbours(frame, places)
         heights = frame[tuple(places)] - around.mean(axis=0)
         alone = np.abs(heights) > _ABOVE_NEIGHBOURS * np.ptp(around, axis=0)
         return cls(places[0, alone], places[1, alone], heights[alone]) if alone.any() else None
@@ -50,3 +50,9 @@ class Spikes(NamedTuple):
         blocks = fine.reshape(rows.stop - rows.start, scale, -1, scale)
         places = self.rows[inside] - rows.start, slice(None), self.columns[inside]
         blocks[places] += self.heights[inside, None, None]
+
+
+def neighbours(frame: Frame, places: ArrayLike) -> Frame:
+    """Return the 8 x N values around 2 x N rows and columns, mirrored at the frame's edges."""
+    last = np.reshape(frame.shape, (2, 1, 1)) - 1
+    return frame[tuple(last - np.abs(last - np.abs(np.asarray(places)[:, None] + _AROUND)))]

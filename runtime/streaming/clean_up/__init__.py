@@ -7,17 +7,18 @@ import numpy as np
 
 from irsr.runtime.arrays import Frame, less_level
 from irsr.runtime.contract import round_up
+from irsr.runtime.errors import FrameError
 from irsr.runtime.io.no_data import fill_no_data, find_no_data
 from irsr.runtime.stages.contrast import level
 from irsr.runtime.stages.family import Cleaned
 from irsr.runtime.stages.local_range import LocalRange
 from irsr.runtime.stages.registration import CELL, typical
 from irsr.runtime.stages.restoration.noise import noise_level
-from irsr.runtime.streaming.clean_up.running_mean import RunningMean, Step
+from irsr.runtime.streaming.clean_up.running_mean import RunningMean, Update
 from irsr.runtime.streaming.clean_up.sensor import Sensor
 from irsr.runtime.streaming.clean_up.shutter import Shutter
 
-_SMALLEST_SIDE = 64  # pixels, for the flow
+_SMALLEST_SIDE, _LARGEST_SIDE = 64, 8192  # pixels, for the flow and for OpenCV's remap
 # A camera's noise lingers, so it falls more slowly than the square root of the count.
 _NOISE_DECAY, _MOST_UNEVEN = 0.42, 1.7
 # In deviations of the noise: how far the mean may pass a frame's local range, how far its level may
@@ -39,11 +40,11 @@ class CleanUp:
         """Average a frame with up to `history - 1` earlier ones, wherever they show the same."""
         frame, missing = np.asarray(given), find_no_data(given)
         frame = frame.copy() if missing is None else fill_no_data(frame, missing)
-        previous, self._previous = self._previous, frame
-        if (frame.shape, frame.dtype) != (previous.shape, previous.dtype):
+        if (frame.shape, frame.dtype) != (self._previous.shape, self._previous.dtype):
             self._start(frame)
-        elif np.array_equal(frame, previous):  # frozen: its noise must not count twice
-            return self._last
+        elif np.array_equal(frame, self._previous) and not self._shutter.closed_for:
+            return self._last  # frozen: its noise must not count twice
+        self._previous = frame
 
         (rows, columns), (height, width) = frame.shape, self._padded_shape
         values = less_level(frame, self._level)
@@ -58,11 +59,11 @@ class CleanUp:
             return self._last
 
         corrected, guide = self._sensor.corrected(values, noise)
-        step = self._mean.add(corrected, guide, noise, history)
-        self._sensor.learn(step, noise)
-        mean = self._sharpened(step, LocalRange.of(corrected), _RANGE_MARGIN * noise)
-        mean = self._steadied(mean[:rows, :columns], step, noise, history)
-        left = cv2.pow(step.frames[:rows, :columns], -_NOISE_DECAY) * np.float32(noise)
+        update = self._mean.add(corrected, guide, noise, history)
+        self._sensor.learn(update, noise)
+        mean = self._sharpened(update, LocalRange.of(corrected), _RANGE_MARGIN * noise)
+        mean = self._steadied(mean[:rows, :columns], update, noise, history)
+        left = cv2.pow(update.frames[:rows, :columns], -_NOISE_DECAY) * np.float32(noise)
         # A change that was let through is real, and the network must not take it for noise.
         left = np.minimum(left, _MOST_UNEVEN * typical(left))
         if self._resampled < 0.9:  # before a still camera, the sensor's own pattern is left too
@@ -70,25 +71,29 @@ class CleanUp:
         self._last = Cleaned(mean, self._level, left)
         return self._last
 
-    def _sharpened(self, step: Step, limits: LocalRange, margin: float) -> Frame:
+    def _sharpened(self, update: Update, limits: LocalRange, margin: float) -> Frame:
         """Make up for the recent resampling, but invent no temperature outside the limits."""
-        self._resampled += (step.resampled - self._resampled) / 8
+        self._resampled += (update.resampled - self._resampled) / 8
         amount = _UNSHARP_AMOUNT * self._resampled
-        soft = cv2.GaussianBlur(step.mean, (3, 3), _UNSHARP_BLUR)
-        sharp = cv2.addWeighted(step.mean, 1 + amount, soft, -amount, 0)
+        soft = cv2.GaussianBlur(update.mean, (3, 3), _UNSHARP_BLUR)
+        sharp = cv2.addWeighted(update.mean, 1 + amount, soft, -amount, 0)
         return cv2.min(cv2.max(sharp, limits.low - margin), limits.high + margin)
 
-    def _steadied(self, mean: Frame, step: Step, noise: float, history: int) -> Frame:
+    def _steadied(self, mean: Frame, update: Update, noise: float, history: int) -> Frame:
         """Average the wobble of the camera's level, and hold a still picture still."""
-        lag, most = (self._lag + step.drift) * (1 - 1 / history), _MOST_LAG * noise
+        lag, most = (self._lag + update.drift) * (1 - 1 / history), _MOST_LAG * noise
         # A real jump is followed at once.
-        self._lag = min(max(lag, -most), most) if 0 < abs(step.drift) < 2 * most else 0
+        self._lag = min(max(lag, -most), most) if 0 < abs(update.drift) < 2 * most else 0
         mean = mean - np.float32(self._lag)
-        if step.resampled or step.frames.max() == 1:
+        if update.resampled or update.frames.max() == 1:
             return mean
         return cv2.min(cv2.max(self._last.values, mean - _SLACK * noise), mean + _SLACK * noise)
 
     def _start(self, frame: Frame) -> None:
+        if max(frame.shape) > _LARGEST_SIDE:
+            raise FrameError(
+                f"a video is limited to {_LARGEST_SIDE} pixels a side, unless history is 1"
+            )
         shape = tuple(max(_SMALLEST_SIDE, round_up(side, CELL)) for side in frame.shape)
         self._padded_shape, self._level = shape, level(frame)
         self._resampled = self._lag = 0.0

@@ -26,7 +26,7 @@ _BETTER = 1.15, 1.03
 _SAME_SCENE = 0.4  # the share of a frame that must match, or else there has been a cut
 
 
-class Step(NamedTuple):
+class Update(NamedTuple):
     """The result of one frame, on that frame's own grid."""
 
     mean: Frame
@@ -45,7 +45,7 @@ class RunningMean:
     """Averages float32 frames of one `shape`, whose sides are multiples of `CELL`."""
 
     def __init__(self, shape: tuple[int, ...]) -> None:
-        self._last: Step | None = None
+        self._last: Update | None = None
         self._grid = pixel_grid(shape)
         self._whole_grid = self._grid.astype(np.int16)
         self._fine_grid = pixel_grid([2 * side for side in shape]).astype(np.int16)
@@ -55,7 +55,7 @@ class RunningMean:
         #: How far on each of the last frame's cells lies in `_fine`, in the frame's pixels.
         self._flow = average_pool(0 * self._grid, CELL)
 
-    def add(self, frame: Frame, guide: Frame, noise: float, history: int) -> Step:
+    def add(self, frame: Frame, guide: Frame, noise: float, history: int) -> Update:
         """Take in a frame. `guide` is the same, less any lone pixels that would mislead a flow."""
         if (last := self._last) is None:
             return self._restart(frame)
@@ -82,7 +82,7 @@ class RunningMean:
         share = np.maximum(doubt / (1 + doubt), 1 - kept)
         correction = error * share
         motion = _sure_motion(flow - self._flow, still > 1.5 * moved) if resampled else None
-        self._last = Step(
+        self._last = Update(
             predicted + correction, 1 / share, error, offset * (gain == 1), resampled, motion
         )
         if not (resampled and self._carried_back(correction, flow, gain, offset)):
@@ -104,9 +104,9 @@ class RunningMean:
     def _take_grid_of(self, mean: Frame) -> None:
         self._fine, self._flow = resize(mean, 2, cv2.INTER_CUBIC), np.zeros_like(self._flow)
 
-    def _restart(self, frame: Frame) -> Step:
+    def _restart(self, frame: Frame) -> Update:
         self._take_grid_of(frame)
-        self._last = Step(frame, np.ones_like(frame), np.zeros_like(frame))
+        self._last = Update(frame, np.ones_like(frame), np.zeros_like(frame))
         return self._last
 
 

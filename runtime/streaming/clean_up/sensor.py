@@ -8,13 +8,15 @@ import numpy as np
 from irsr.runtime.arrays import Frame, resize
 from irsr.runtime.stages.contrast import cell_peaks, high_pass
 from irsr.runtime.stages.registration import CELL
-from irsr.runtime.stages.restoration.spikes import Spikes
+from irsr.runtime.stages.restoration.spikes import Spikes, neighbours
 from irsr.runtime.stages.restoration.stripes import without_stripes
 from irsr.runtime.streaming.bad_pixels import BadPixels
-from irsr.runtime.streaming.clean_up.running_mean import Step
+from irsr.runtime.streaming.clean_up.running_mean import Update
 
 _LIMITS = 0, (1 << 14) - 1, (1 << 15) - 1, (1 << 16) - 1  # counts at which sensors end
 _OUTLIER = 6  # deviations of the noise, from the median of a pixel's 3x3
+_ALONE = 3  # times its neighbours' range
+_MISMATCH = 0.3  # the share of its excess that the prediction may explain
 # A pixel gains a point for each moving frame in which it is an outlier that the scene does not
 # explain. It loses a little in each other one, so that blinking adds up and chance does not.
 _PROOF, _MOST_POINTS, _FORGIVEN = 5, 20, 0.05
@@ -38,7 +40,7 @@ class Sensor:
     def corrected(self, frame: Frame, noise: float) -> tuple[Frame, Frame]:
         """Remove the stripes and all that has been learned. A second copy also lacks outliers."""
         self._find_saturated(frame, noise)
-        frame = without_stripes(frame - self._pattern)
+        frame = self._frame = without_stripes(frame - self._pattern)
         excess = frame - cv2.medianBlur(frame, 3)
         self._outliers = np.flatnonzero(np.abs(excess) > _OUTLIER * noise)
         self._excess = excess.flat[self._outliers]
@@ -46,18 +48,22 @@ class Sensor:
         guide.flat[self._outliers] -= self._excess
         return self._repair.repaired(frame) if self._repair else frame, guide
 
-    def learn(self, step: Step, noise: float) -> None:
+    def learn(self, update: Update, noise: float) -> None:
         """Learn from the last frame's error, where the scene has moved past the sensor."""
-        if step.motion is None:
+        if update.motion is None:
             return
         self._moving_frames += 1
         rate = max(_SLOWEST_LEARNING, 1 / (self._moving_frames + 3))
-        rates = resize(np.clip(2 * step.motion - 1, 0, 1) * rate, CELL, cv2.INTER_NEAREST)
-        self._pattern += np.clip(step.error, -2 * noise, 2 * noise) * rates * (step.frames > 2)
+        rates = resize(np.clip(2 * update.motion - 1, 0, 1) * rate, CELL, cv2.INTER_NEAREST)
+        self._pattern += np.clip(update.error, -2 * noise, 2 * noise) * rates * (update.frames > 2)
 
-        places = self._outliers
-        unexplained = (step.error.flat[places] / self._excess > 0.7) | self._bad.flat[places]
-        places = places[unexplained & (rates.flat[places] > rate / 2)]
+        places, excess = self._outliers, self._excess
+        unexplained = np.abs(update.error.flat[places] / excess - 1) < _MISMATCH
+        suspect = (unexplained | self._bad.flat[places]) & (rates.flat[places] > rate / 2)
+        places, excess = places[suspect], excess[suspect]
+        # Less the highest and lowest neighbours, since bad pixels also come in pairs.
+        around = np.sort(neighbours(self._frame, np.unravel_index(places, self._bad.shape)), axis=0)
+        places = places[np.abs(excess) > _ALONE * (around[-2] - around[1])]
         self._points -= _FORGIVEN
         self._points.flat[places] += 1
         self._count_points()

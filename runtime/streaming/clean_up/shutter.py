@@ -16,18 +16,19 @@ class Shutter:
 
     def __init__(self) -> None:
         self._scene: Frame | None = None
-        self._closed_for = 0
+        #: How many frames in a row have shown it.
+        self.closed_for = 0
 
     def is_closed(self, frame: Frame, noise: float) -> bool:
         """Take in the next frame, and return whether it shows the shutter."""
         cells = average_pool(frame, CELL)
-        if self._scene is not None and self._closed_for < _LONGEST:
+        if self._scene is not None and self.closed_for < _LONGEST:
             before, now = _contrast(self._scene), _contrast(cells)
             is_flat = now <= max(_FLAT * noise, _FAINT * before) and before > 3 * now
             if is_flat and typical(cells - self._scene, np.abs) > 2 * noise:
-                self._closed_for += 1
+                self.closed_for += 1
                 return True
-        self._scene, self._closed_for = cells, 0
+        self._scene, self.closed_for = cells, 0
         return False
 
 
