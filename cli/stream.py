@@ -173,7 +173,9 @@ def run(arguments: argparse.Namespace) -> None:
 def check(arguments: argparse.Namespace) -> None:
     """Refuse options that cannot work, before anything is opened."""
     from irsr.runtime import IrsrError
+    from irsr.runtime.stages.family import Dials
     from irsr.runtime.streaming.protocol import MAX_FPS
+    from irsr.runtime.streaming.video import check_history_range
 
     files = [name for name in arguments.output if name != "-"]
     if not (arguments.output or arguments.serve or arguments.record_source):
@@ -195,6 +197,8 @@ def check(arguments: argparse.Namespace) -> None:
     if not (options.conversion(arguments) and arguments.range):  # degrees need the source
         _mapping(options.given(arguments, *_MAPPING_OPTIONS), None, None)
     _layout(arguments)
+    check_history_range(arguments.history)
+    Dials(**options.given(arguments, "sharpen", "denoise"))
 
 
 def _mapping(

@@ -18,13 +18,18 @@ DEFAULT_HISTORY, MAX_HISTORY = 12, 32
 Step = tuple[list[Frame], Optional[Cleaned]]
 
 
+def check_history_range(history: int | None) -> None:
+    """Refuse a history that no model takes."""
+    if history is not None and history not in range(1, MAX_HISTORY + 1):
+        raise IrsrError(f"history goes from 1 (off) to {MAX_HISTORY} frames, not {history}")
+
+
 def checked_history(history: int | None, contract: Contract) -> int:
     """Check and return the most frames that the clean-up averages, or else the model's default."""
     cleans = host_stages(contract).restores
     if history is None:
         return DEFAULT_HISTORY if cleans else 1
-    if history not in range(1, MAX_HISTORY + 1):
-        raise IrsrError(f"history goes from 1 (off) to {MAX_HISTORY} frames, not {history}")
+    check_history_range(history)
     if history > 1 and not cleans:
         raise IrsrError(
             "the clean-up over time is for the `enhance` weights: "

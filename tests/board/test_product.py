@@ -141,6 +141,8 @@ def test_the_manuals_programs_run(irsr, board, second):
         ("stream /dev/video0 --serve --pallete ironbow", "--pallete"),
         ("stream /dev/video0", "where the frames should go"),
         ("stream /dev/video0 --serve --preset bosun", "no preset"),
+        ("stream /dev/video0 --serve --history 99", "from 1 (off) to 32"),
+        ("stream /dev/video0 --serve --sharpen 3", "from 0 to 2"),
         ("stream /dev/video0 -o -", "no pipe"),
         ("build abpn", "your computer"),
         ("stream --help", "only prints"),

@@ -22,25 +22,15 @@ from irsr.runtime.arrays import (
     resize,
     unpack,
 )
-from irsr.runtime.arrays import average_pool as average_pool
-from irsr.runtime.arrays import cast_like as cast_like
-from irsr.runtime.arrays import exact_float as exact_float
-from irsr.runtime.arrays import store_sum as store_sum
 from irsr.runtime.contract import ParityLimits
-from irsr.runtime.records import Positive as Positive
 from irsr.runtime.stages.changes import deviation, local_texture, smoothed_change, unchanged
-from irsr.runtime.stages.contrast import high_pass as high_pass
 from irsr.runtime.stages.contrast import level
-from irsr.runtime.stages.contrast import local_contrast as local_contrast
 from irsr.runtime.stages.family import HostStages, Measured, Prepared, Strips, whole_outputs
 from irsr.runtime.stages.fused_samples.fine_grid import FineGrid
 from irsr.runtime.stages.fused_samples.fusion import PACKING, Fusion, normalised
 from irsr.runtime.stages.fused_samples.samples import Guard, Sampler, supporting
 from irsr.runtime.stages.local_range import LocalRange
-from irsr.runtime.stages.registration import CELL as CELL
-from irsr.runtime.stages.registration import Registrar as Registrar
 from irsr.runtime.stages.registration import sample
-from irsr.runtime.stages.registration import typical as typical
 from irsr.runtime.stages.restoration.noise import noise_level
 from irsr.runtime.stages.restoration.stripes import without_stripes
 

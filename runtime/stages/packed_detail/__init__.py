@@ -13,7 +13,6 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from irsr.runtime.arrays import OPENCV_DEPTHS as OPENCV_DEPTHS
 from irsr.runtime.arrays import (
     Burst,
     Frame,
@@ -24,9 +23,6 @@ from irsr.runtime.arrays import (
     store_sum,
     unpack,
 )
-from irsr.runtime.arrays import cast_like as cast_like
-from irsr.runtime.arrays import resize as resize
-from irsr.runtime.contract import ParityLimits as ParityLimits
 from irsr.runtime.records import Positive
 from irsr.runtime.stages.bands import bands, enlarged_rows
 from irsr.runtime.stages.contrast import high_pass, level, local_contrast

@@ -17,7 +17,6 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from irsr.runtime.arrays import OPENCV_DEPTHS as OPENCV_DEPTHS
 from irsr.runtime.arrays import (
     Burst,
     Frame,
@@ -27,13 +26,6 @@ from irsr.runtime.arrays import (
     resize,
     unpacked_lines,
 )
-from irsr.runtime.arrays import Tensor as Tensor
-from irsr.runtime.arrays import cast_like as cast_like
-from irsr.runtime.arrays import pack as pack
-from irsr.runtime.arrays import store_sum as store_sum
-from irsr.runtime.contract import ParityLimits as ParityLimits
-from irsr.runtime.errors import IrsrError as IrsrError
-from irsr.runtime.records import Positive as Positive
 from irsr.runtime.stages.bands import bands, enlarged_rows
 from irsr.runtime.stages.contrast import cell_peaks, envelope, high_pass, level
 from irsr.runtime.stages.family import Dials, HostStages, Measured, Prepared, Strips
