@@ -143,7 +143,7 @@ def test_with_no_board_the_npu_is_estimated_in_every_format(irsr, shipped, tmp_p
     assert row["npu_low_ms"] < row["npu_ms"] < row["npu_high_ms"]
     assert row["power_w"] is None
     measured = {name for name in LABELS if row.get(f"{name}_source") == "measured"}
-    assert measured == {"prepare_ms", "finish_ms", "onnxruntime_ms"}
+    assert measured == {"prepare_ms", "finish_ms", "clean_up_ms", "onnxruntime_ms"}
     (line,) = csv.DictReader((tmp_path / "run/table5.csv").read_text().splitlines())
     assert (line["model"], line["power_w"], line["npu_ms_source"]) == (
         "'=cmd|<b>$x^$",

@@ -7,6 +7,7 @@ and the rest from 0.3.0.
 
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pytest
 
@@ -28,10 +29,11 @@ BURST = np.stack(
 
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
 def test_it_gives_what_it_gave(path):
+    # OpenCV 5's optical flow and resampling differ from 4's, so 0.3.0 was run on each.
+    differs = "fused" in path.stem and cv2.getVersionMajor() >= 5
+    expected = np.load(path.with_suffix(".opencv5.npy" if differs else ".npy"))
     with Upscaler(path) as upscaler:
-        error = np.abs(
-            upscaler(BURST[: upscaler.contract.frames]) - np.load(path.with_suffix(".npy"))
-        )
+        error = np.abs(upscaler(BURST[: upscaler.contract.frames]) - expected)
         assert self_test(upscaler.bundle, upscaler.backend).passed
     if path.stem == "packed-detail-2":  # it opens as version 3, whose corners are independent
         assert upscaler.contract.stages.version == 3
