@@ -1,6 +1,7 @@
 """The live page in Chromium, as a person would use it."""
 
 import base64
+import time
 from shutil import which
 
 import cv2
@@ -82,11 +83,12 @@ class Browser:
     def touch(self, *moments):
         """Put fingers down at the first moment's places, move them through the rest, and lift."""
         kinds = ["Start", *["Move"] * (len(moments) - 1), "End"]
-        for kind, places in zip(kinds, [*moments, []]):
+        # As quick as a flick, however busy the machine is.
+        times = time.time() + 0.01 * np.arange(1 - len(kinds), 1)
+        for kind, places, when in zip(kinds, [*moments, []], times):
             points = [{"x": x, "y": y, "id": number} for number, (x, y) in enumerate(places)]
-            self._command(
-                "Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points}
-            )
+            event = {"type": f"touch{kind}", "touchPoints": points, "timestamp": when}
+            self._command("Input.dispatchTouchEvent", event)
 
     def tap(self, selector):
         element = self.find(selector)

@@ -67,3 +67,8 @@ wipe.addEventListener("pointermove", event => {
   const [pane] = layout().panes;
   if (wipe.hasPointerCapture(event.pointerId)) moveWipe((placeOf(event).x - pane.x) / pane.width);
 });
+
+// Otherwise Chromium starts an unseen fling after a quick drag, and the next tap only stops that.
+for (const each of [canvas, wipe]) {
+  each.addEventListener("touchmove", event => event.cancelable && event.preventDefault(), { passive: false });
+}
