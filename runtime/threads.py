@@ -6,12 +6,22 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_FEW_PIXELS = 1 << 17  # a little over 384x288
+_TURN = threading.Lock()
+
+
+def in_turn(pixels: int) -> AbstractContextManager[object]:
+    """Let one thread at a time work on a small frame. It must not wait for anything meanwhile.
+
+    Such work is hundreds of brief calls, and passing the GIL on at each outlasts them.
+    """
+    return _TURN if pixels < _FEW_PIXELS else nullcontext()
 
 
 def ordered_map(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -23,7 +24,7 @@ from irsr.runtime.stages import host_stages
 from irsr.runtime.stages.bursts import Recent, as_burst
 from irsr.runtime.stages.family import Cleaned, Dials, Measured
 from irsr.runtime.streaming.video import Video, checked_history
-from irsr.runtime.threads import ordered_map, prompt_map
+from irsr.runtime.threads import in_turn, ordered_map, prompt_map
 from irsr.runtime.tiling import Tiling, cheapest_graph, fitted_tile, tile_count
 
 
@@ -149,12 +150,17 @@ def upscale_planes(
     tiling, gaps = Tiling(size, tile, contract), masks[0]
     padded = tiling.pad(np.stack(filled) if filled[1:] else filled[0][None])
     known = (None if x is None else tiling.pad(x) for x in (gaps, cleaned and cleaned.noise))
-    prepared = stages.prepare(padded, Measured(size, *known))
+    with in_turn(padded.size):
+        prepared = stages.prepare(padded, Measured(size, *known))
     tiles = (tiling.cut(prepared.inputs, index) for index in range(len(tiling)))
     results = ordered_map(backend.run, tiles, min(len(tiling), _in_flight(backend)))
-    strips = tiling.strips(progress(results, "tile", len(tiling)) if len(tiling) > 1 else results)
+    # A lone tile runs now. Several run as `finish` asks for them, which therefore takes no turn.
+    alone = len(tiling) == 1
+    strips = tiling.strips(list(results) if alone else progress(results, "tile", len(tiling)))
+    with in_turn(padded.size) if alone else nullcontext():
+        planes = stages.finish(strips, prepared)
     inside = np.s_[: height * contract.scale, : width * contract.scale]
-    planes = [np.ascontiguousarray(plane[inside]) for plane in stages.finish(strips, prepared)]
+    planes = [np.ascontiguousarray(plane[inside]) for plane in planes]
     if cleaned:
         store_sum(planes[0], cleaned.level, image := np.empty_like(planes[0], values[0].dtype))
         planes = [image]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import statistics
 from dataclasses import dataclass
 
 import numpy as np
@@ -110,7 +111,7 @@ def _plateau(pixels: Frame, widths: Frame) -> Frame:
 
     The empty range between a scene and a hot object gets few, so the scene keeps its look.
     """
-    linear = np.median(pixels / widths) * widths
+    linear = statistics.median((pixels / widths).tolist()) * widths  # numpy's is slower on so few
     return np.minimum(pixels, linear) + _LINEAR_SHARE * np.minimum(linear, _MOST_LINEAR)
 
 
@@ -118,7 +119,8 @@ def _through(knots: Frame, levels: Frame, slope: float) -> Frame:
     """The curve through those points, going on at `slope` until it is black or white."""
     if slope:
         ends = knots[0] - levels[0] / slope - 1e-3, knots[-1] + (_WHITE - levels[-1]) / slope + 1e-3
-        knots, levels = np.r_[ends[0], knots, ends[1]], np.r_[0, levels, _WHITE]
+        knots = np.concatenate([ends[:1], knots, ends[1:]])
+        levels = np.concatenate([[0], levels, [_WHITE]])
     # A scene spans few of the counts, and interpolating them all would outlast a small frame.
     first, last = np.clip([math.ceil(knots[0]), math.floor(knots[-1]) + 1], 0, len(_COUNTS))
     curve = np.empty_like(_COUNTS)

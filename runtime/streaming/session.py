@@ -16,7 +16,7 @@ from irsr.runtime.streaming.pixels import Palette
 from irsr.runtime.streaming.protocol import Source
 from irsr.runtime.streaming.sinks import Result, StreamStats
 from irsr.runtime.streaming.video import Step, Video, checked_history
-from irsr.runtime.threads import prompt_map
+from irsr.runtime.threads import in_turn, prompt_map
 from irsr.runtime.upscaler import Upscaler
 
 _RATE_WINDOW = 30  # frames
@@ -73,5 +73,6 @@ def stream(
                 before, _, seconds, duration = arrival
                 if display.mapping is not controls.mapping:
                     display = Display(controls.mapping)
-                table = display.follow(followed, seconds)
+                with in_turn(before.size):
+                    table = display.follow(followed, seconds)
                 yield Result(before, after, seconds, duration, table, controls.palette, stats)

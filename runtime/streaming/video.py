@@ -12,6 +12,7 @@ from irsr.runtime.stages import host_stages
 from irsr.runtime.stages.bursts import Recent
 from irsr.runtime.stages.family import Cleaned
 from irsr.runtime.streaming.clean_up import CleanUp
+from irsr.runtime.threads import in_turn
 
 DEFAULT_HISTORY, MAX_HISTORY = 12, 32
 #: The first arguments of `Upscaler.planes`.
@@ -48,6 +49,7 @@ class Video:
         """Take in the next frame, and return what `Upscaler.planes` takes for it."""
         burst = self._recent.burst(frame := as_frame(frame))
         if history > 1:
-            return burst, self._clean_up.cleaned(frame, history)
+            with in_turn(frame.size):
+                return burst, self._clean_up.cleaned(frame, history)
         self._clean_up = CleanUp()  # what it knew would be stale once it is turned on again
         return burst, None

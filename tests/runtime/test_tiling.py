@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 
 import cv2
@@ -72,3 +73,16 @@ def test_fitted_tiles_give_what_the_npus_would(shipped, upscaler, size):
 def test_runs_that_overlap_give_what_a_lone_one_does(upscaler, size):
     frames = [scene(*size, dtype=np.float32) * gain for gain in range(1, 7)]
     assert np.array_equal(list(upscaler.map(frames)), list(map(upscaler, frames)))
+
+
+def test_small_frames_take_turns_on_the_host_but_not_in_the_graph(monkeypatch):
+    upscaler, both = Upscaler(backend="onnx"), threading.Barrier(2, timeout=30)
+    run, frame = upscaler.backend.run, scene(80, 60)
+    expected = upscaler(frame)
+
+    def run_together(inputs):
+        both.wait()
+        return run(inputs)
+
+    monkeypatch.setattr(upscaler.backend, "run", run_together)
+    assert np.array_equal(list(upscaler.map([frame] * 4)), [expected] * 4)
