@@ -7,6 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from irsr.benchmarks.rows import Row
+from irsr.benchmarks.table5 import Protocol, estimate
 from irsr.benchmarks.trials import score_middles, trained
 from irsr.evaluation.degradation import degrade
 from irsr.evaluation.metrics import psnr
@@ -21,11 +23,11 @@ from irsr.training.recipe import Recipe
 VARIANTS = ("piunet-residual", "piunet-residual-v2", "piunet-fusion", "piunet-fusion-v2")
 
 
-def piunet_opt(frames: Path, precision: str) -> tuple[float, Evaluation]:
-    """Return estimated milliseconds at 640x512, and the score in the simulator."""
+def piunet_opt(frames: Path, precision: str) -> tuple[Row, Evaluation]:
+    """Return Table 5's row for 640x512, and the score in the simulator."""
     with Upscaler(build("piunet-opt", size="320x256", precision=precision), simulate) as upscaler:
         result = evaluate(upscaler.planes, upscaler.contract, frames)
-    return build("piunet-opt", precision=precision).manifest.estimate.npu_ms, result
+    return estimate(build("piunet-opt", precision=precision), Protocol(seconds=10)), result
 
 
 def sequences(folder: Path) -> Iterator[tuple[str, float, float, float]]:

@@ -27,8 +27,9 @@ from irsr.runtime import Upscaler
 
 _PAGE, _IMAGES = Path("docs/performance.md"), Path("docs/images")
 _SHOWN = (
-    "help or upscale_one or all_host_work or three_cores or mosaic or fuse_nine"
+    "upscale_one or all_host_work or three_cores or mosaic or 12000 or (clean_up_adds and 320x256)"
     " or (1000_files and tiff-160x120) or (many_frames and (map-256x192 or stream-640x480))"
+    " or (hand_held_video and stream)"
 )
 
 
@@ -59,16 +60,18 @@ def _sources(arguments: argparse.Namespace) -> str:
 def _piunet_opt(arguments: argparse.Namespace) -> str:
     rows = []
     for precision in ("int8", "fp16"):
-        milliseconds, result = bursts.piunet_opt(arguments.frames, precision)
+        row, result = bursts.piunet_opt(arguments.frames, precision)
         score = result.overall
         gains = score.gain_db, score.worst_gain_db
-        rows.append((precision, milliseconds, *gains, score.coverage[90]))
+        npu, *host = (row.figures[f"{x}_ms"].value or 0 for x in ("npu", "prepare", "finish"))
+        rows.append((precision, npu, sum(host), *gains, score.coverage[90]))
     curves = {name: score.coverage for name, score in result.sources.items()}
     (_IMAGES / "reliability.png").write_bytes(plots.reliability_plot(curves))
     headers = (
-        "Precision|NPU ms (estimated)|dB over bicubic (measured)|Worst burst|In the 90% interval"
+        "Precision|NPU ms (estimated)|Host ms (measured)|dB over bicubic (measured)|Worst burst"
+        "|In the 90% interval"
     )
-    table = _table(reversed(rows), headers, "", ".1f", "+.2f", "+.2f", ".1%")
+    table = _table(reversed(rows), headers, "", ".1f", ".0f", "+.2f", "+.2f", ".1%")
     return f"{table}\n\n![How often the error lies within each interval](images/reliability.png)"
 
 

@@ -35,6 +35,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     recipe.add_argument("--weight-decay", type=float)
     recipe.add_argument("--optimiser", choices=["soap", "adam"])
     recipe.add_argument("--seed", type=int)
+    recipe.add_argument("--workers", type=int, help="processes that prepare batches, for a GPU")
     options.add_degradation(recipe)
     recipe.add_argument(
         "--bfloat16", action="store_true", default=None, help="quicker where the processor has it"

@@ -22,6 +22,8 @@ from irsr.runtime.errors import IrsrError
 from irsr.runtime.io.ownership import check_outputs
 from irsr.runtime.progress import Bar
 from irsr.training.checkpoint import resume, run_in, save_checkpoint, snapshot
+from irsr.training.feeding import feed
+from irsr.training.objectives.objective import Batch, Objective
 from irsr.training.patches import Patches
 from irsr.training.processes import ProcessGroup, join_processes
 from irsr.training.recipe import Recipe
@@ -71,8 +73,8 @@ def train(
         steps = range(done, recipe.steps)
         shown = {"mininterval": 1, "leave": True, "disable": not group.leads}  # in a log too
         with Bar(steps, "training", recipe.steps, initial=done, **shown) as progress:
-            for step in progress:
-                loss = _step(network, optimiser, patches, recipe, group, step)
+            for step, batch in zip(progress, feed(patches, steps, recipe.workers, group.device)):
+                loss = _step(network, optimiser, patches.objective, batch, recipe, group, step)
                 progress.set_postfix(loss=f"{loss:.3f}", refresh=False)
                 due = time.monotonic() - saved_at >= checkpoint_seconds or step + 1 == recipe.steps
                 if due and group.leads:
@@ -135,19 +137,16 @@ def _open_folder(folder: Path, run: Weights, network: Network, optimiser: Optimi
 def _step(
     network: Network,
     optimiser: Optimizer,
-    patches: Patches,
+    objective: Objective,
+    batch: Batch,
     recipe: Recipe,
     group: ProcessGroup,
     step: int,
 ) -> float:
     group.follow_leader(network)
-    batch = {
-        name: torch.from_numpy(array).to(group.device, memory_format=torch.channels_last)
-        for name, array in patches.batch(step).items()
-    }
     with torch.autocast(group.device.type, torch.bfloat16, enabled=recipe.bfloat16):
         outputs = network.outputs(batch["input"])
-    loss = patches.objective.total([each.float() for each in outputs], batch, step / recipe.steps)
+    loss = objective.total([each.float() for each in outputs], batch, step / recipe.steps)
     optimiser.zero_grad()
     loss.backward()
     group.average_gradients(network)

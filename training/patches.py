@@ -24,7 +24,7 @@ from irsr.training.recipe import Recipe
 from irsr.training.synthetic_bursts import filmed_burst, troubled_burst
 
 _SMALLEST_VIEW = 64  # pixels a side, for the flow
-_VIEWS_IN_HAND, _PATCHES_A_VIEW = 256, 4
+_VIEWS_IN_HAND, _PATCHES_A_VIEW, _PATCHES_A_FILM = 256, 4, 16
 # Both as fractions of a patch's span, which is well under its frame's.
 _NOISE_RANGE, _FLATTENED = (0.004, 0.12), 0.01
 
@@ -56,7 +56,7 @@ class Patches:
         side = max(2 * recipe.patch, _SMALLEST_VIEW) if self._from_views else recipe.patch
         self._views_a_step: float = max(1, recipe.batch // _PATCHES_A_VIEW)
         if contract.is_burst:
-            self._views_a_step = 0.5 if recipe.degradation == CAMERA else 1
+            self._views_a_step = recipe.batch / _PATCHES_A_FILM if recipe.degradation == CAMERA else 1
         self._view = functools.lru_cache(2 * _VIEWS_IN_HAND)(self._new_view)
         scenes = find_scenes(folder) if contract.is_burst else []
         if scenes and contract.any_frames:
@@ -84,9 +84,12 @@ class Patches:
     def _patch(self, step: int, rng: np.random.Generator) -> Example:
         if not self._from_views:
             return self._single_frame(rng)[1]
-        in_hand = min(_VIEWS_IN_HAND, self._recipe.steps // 4 + 1)
-        number = int(step * self._views_a_step) + int(rng.integers(in_hand))
-        (rows, columns), example = self._view(number)
+        # Each worker has views of its own, so that none is prepared twice.
+        workers = self._recipe.workers
+        turn, worker = divmod(step, workers)
+        in_hand = min(_VIEWS_IN_HAND, self._recipe.steps // workers // 4 + 1)
+        number = int(turn * self._views_a_step) + int(rng.integers(in_hand))
+        (rows, columns), example = self._view(number * workers + worker)
         patch = self._recipe.patch
         top, left = (2 * int(rng.integers((side - patch) // 2 + 1)) for side in (rows, columns))
 

@@ -23,6 +23,8 @@ class Recipe:
     weight_decay: float = 0.0
     optimiser: str = "soap"
     seed: int = 0
+    #: The processes that prepare batches. Each draws from its own views, so it changes the result.
+    workers: int = 1
     #: How inputs are made from the truth: "camera" or "pool". None is what suits the model.
     degradation: str | None = None
     #: Whether the network's arithmetic is in bfloat16, which some processors do twice as fast.
@@ -56,8 +58,8 @@ class Recipe:
         return replace(usual, **changes)
 
     def __post_init__(self) -> None:
-        if min(self.steps, self.batch, self.patch) < 1:
-            raise IrsrError("steps, batch and patch must be positive")
+        if min(self.steps, self.batch, self.patch, self.workers) < 1:
+            raise IrsrError("steps, batch, patch and workers must be positive")
         fractions = [self.generated, self.edges, self.zoomed, self.grainy, self.noisy]
         fractions += [self.sharp, self.points, self.sharpen]
         if not 0 < self.learning_rate < 1 or not all(0 <= each <= 1 for each in fractions):

@@ -65,10 +65,8 @@ bursts() {
     train bursts-start piunet-opt $bursts --steps 45000 --learning-rate 0.003
     # Later runs see more sharp bursts, whose aliasing takes longer to learn than blur does.
     bursts="$bursts --points 0.1 --grainy 0.35 --share thermal-parser=1.5"
-    train bursts-sharp piunet-opt "$(from bursts-start)" $bursts \
+    ship piunet-opt-x2 piunet-opt "$(from bursts-start)" $bursts \
         --steps 14000 --learning-rate 0.0012 --sharp 0.72 --seed 1
-    ship piunet-opt-x2 piunet-opt "$(from bursts-sharp)" $bursts \
-        --steps 28000 --learning-rate 0.0015 --sharp 0.57 --seed 2
 }
 
 peers() {

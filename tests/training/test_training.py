@@ -16,6 +16,7 @@ from irsr.models.weights import CHECKPOINT, WEIGHTS, Weights, load_network
 from irsr.runtime import IrsrError
 from irsr.runtime.io.images import write_frames
 from irsr.runtime.stages.local_range import LocalRange
+from irsr.training.feeding import feed
 from irsr.training.loop import schedule, train
 from irsr.training.objectives import objective_for
 from irsr.training.objectives.restoration import WithinRange
@@ -79,6 +80,30 @@ def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, capsys):
     assert same(resumed, train("eirsr-t-opt", data, tmp_path / "whole", recipe))
     reseeded = Recipe(steps=60, batch=2, patch=16, seed=1)
     assert not same(resumed, train("eirsr-t-opt", data, tmp_path / "other", reseeded))
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.parametrize("model", ["eirsr-t-opt", "piunet-opt"])
+def test_workers_prepare_each_steps_own_batch_from_any_step(data, model):
+    contract = MODELS[model].create(2).contract
+    recipe = Recipe.for_model(model, steps=40, batch=4, patch=16, workers=3, degradation="camera")
+    fed = list(feed(Patches(data, contract, recipe), range(4, 11), 3, torch.device("cpu")))
+    alone = Patches(data, contract, recipe)
+    for step, batch in zip(range(4, 11), fed, strict=True):
+        assert all(np.array_equal(batch[name], each) for name, each in alone.batch(step).items())
+
+
+def test_no_two_workers_prepare_the_same_view(data, monkeypatch):
+    recipe = Recipe(steps=40, batch=4, patch=16, workers=3, degradation="camera")
+    patches = Patches(data, MODELS["eirsr-t-opt"].create(2).contract, recipe)
+    view, users = patches._view, {}
+    for step in range(recipe.steps):
+        monkeypatch.setattr(
+            patches, "_view", lambda n, by=step % 3: users.setdefault(n, set()).add(by) or view(n)
+        )
+        patches.batch(step)
+    assert len(users) > 30
+    assert all(len(workers) == 1 for workers in users.values())
 
 
 def test_fine_tuning_starts_from_the_weights_given(irsr, data, tmp_path):
@@ -160,6 +185,7 @@ def test_another_run_is_never_overwritten(irsr, data, tmp_path):
         (["--patch", 96], "smaller --patch"),
         (["--share", "rwa=2"], "degrees, raw, video"),
         (["--steps", 0], "positive"),
+        (["--workers", 0], "positive"),
         (["--scale", 7], "x7"),
     ],
 )
