@@ -56,7 +56,9 @@ class Patches:
         side = max(2 * recipe.patch, _SMALLEST_VIEW) if self._from_views else recipe.patch
         self._views_a_step: float = max(1, recipe.batch // _PATCHES_A_VIEW)
         if contract.is_burst:
-            self._views_a_step = recipe.batch / _PATCHES_A_FILM if recipe.degradation == CAMERA else 1
+            self._views_a_step = (
+                recipe.batch / _PATCHES_A_FILM if recipe.degradation == CAMERA else 1
+            )
         self._view = functools.lru_cache(2 * _VIEWS_IN_HAND)(self._new_view)
         scenes = find_scenes(folder) if contract.is_burst else []
         if scenes and contract.any_frames:

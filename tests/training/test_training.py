@@ -84,11 +84,12 @@ def test_a_killed_run_resumes_to_the_same_weights(data, tmp_path, capsys):
 
 @pytest.mark.filterwarnings("ignore:This DataLoader will create")
 @pytest.mark.parametrize("model", ["eirsr-t-opt", "piunet-opt"])
-def test_workers_prepare_each_steps_own_batch_from_any_step(data, model):
+def test_workers_prepare_each_steps_own_batch_from_any_step(tmp_path, model):
+    write_frames(tmp_path / "a.png", [scene(160, 160)])
     contract = MODELS[model].create(2).contract
     recipe = Recipe.for_model(model, steps=40, batch=4, patch=16, workers=3, degradation="camera")
-    fed = list(feed(Patches(data, contract, recipe), range(4, 11), 3, torch.device("cpu")))
-    alone = Patches(data, contract, recipe)
+    fed = list(feed(Patches(tmp_path, contract, recipe), range(4, 11), 3, torch.device("cpu")))
+    alone = Patches(tmp_path, contract, recipe)
     for step, batch in zip(range(4, 11), fed, strict=True):
         assert all(np.array_equal(batch[name], each) for name, each in alone.batch(step).items())
 

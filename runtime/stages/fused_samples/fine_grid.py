@@ -7,6 +7,7 @@ import numpy as np
 
 from irsr.runtime.arrays import Frame, average_pool, resize
 from irsr.runtime.stages.fused_samples.samples import Samples
+from irsr.runtime.stages.local_range import along_rows
 
 _OVERRELAXATION = 1.5  # one longer step does the work of two
 _NEAR_CELLS = np.ones((5, 5), np.uint8)
@@ -39,7 +40,8 @@ class FineGrid:
 
     def weigh(self, factors: Frame) -> None:
         """Multiply the weight of every sample so far by its reference pixel's factor."""
-        self._sums *= resize(factors, self._bins, cv2.INTER_NEAREST)
+        by_row = self._sums.reshape(2, len(factors), self._bins, -1)
+        by_row *= along_rows(factors, self._bins)
         for sums in (self._count, self._total, self._squares):
             sums *= factors
 

@@ -65,6 +65,7 @@ class Sampler:
         positions = self._registrar.locate(frame)
         nearest = np.rint(positions)
         offsets = nearest - positions
+        nearest, _ = cv2.convertMaps(nearest, None, cv2.CV_16SC2, nninterpolation=True)  # type: ignore[call-overload]
         expected = sample(self._reference, self._registrar.grid + offsets, cv2.INTER_CUBIC)
         difference = sample(frame, nearest, cv2.INTER_NEAREST) - expected
         difference -= typical(difference)
@@ -72,8 +73,8 @@ class Sampler:
         # Noise and aliasing explain so much of a difference. More is a ghost in the making.
         relative = np.clip(difference * self._unit, -4, 4)
         energy = cv2.blur(np.square(relative), _WINDOW)
-        by_axis = np.array([[guard.off_grid, guard.off_grid, guard.texture]], np.float32)
-        share = cv2.transform(offsets * offsets, by_axis)
+        squares = offsets * offsets
+        share = (squares[..., 0] + squares[..., 1]) * guard.off_grid + guard.texture
         allowed = share * texture + (guard.noise * min(typical(energy), self._most_noise) + 1e-12)
         excess = (energy + guard.one_sided * np.square(cv2.blur(relative, _WINDOW))) / allowed
         weight = cv2.erode(np.clip(2 - excess / 2, 0, 1), np.ones((3, 3), np.uint8))
