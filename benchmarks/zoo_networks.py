@@ -188,6 +188,8 @@ def rlfn(scale: int) -> nn.Module:
 class Span(nn.Module):
     """Wan and others, 2024, with its branches folded."""
 
+    mean: Tensor
+
     def __init__(self, scale: int) -> None:
         super().__init__()
         self.register_buffer("mean", torch.tensor([0.45, 0.44, 0.40]).reshape(1, 3, 1, 1))
@@ -249,6 +251,7 @@ def export_network(name: str, folder: Path) -> Path:
         (torch.zeros(1, colours, 32, 32),),
         str(path),
         opset_version=17,
+        dynamo=False,
         input_names=["input"],
         dynamic_axes={"input": {2: "rows", 3: "columns"}},
     )

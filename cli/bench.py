@@ -116,7 +116,8 @@ def _new_rows(arguments: argparse.Namespace) -> Iterator[Row]:
     models = [name for name in arguments.models if not name.endswith(".json")]
     if not models:
         chosen = os.environ.get("IRSR_MODEL") and not arguments.size
-        wants_build = build_options or (find_spec("rknn") and not chosen)
+        has_export_extra = find_spec("torch") and find_spec("onnxsim")
+        wants_build = build_options or (has_export_extra and not chosen)
         models = ["eirsr-t-opt" if wants_build else str(options.bundle_file(None))]
     if build_options and all(name.endswith(".irsr") for name in models):
         raise IrsrError(

@@ -45,7 +45,7 @@ from irsr.runtime.progress import clock
 from irsr.runtime.stages import host_stages
 from irsr.runtime.upscaler import upscale
 
-_TOOLS = ("irsr", "rknn-toolkit2", "onnx", "onnxsim", "onnxruntime", "torch")
+_TOOLS = ("irsr", "onnx", "onnxsim", "onnxruntime", "torch")
 # INT8 is judged by the quality that it loses. Its limit is for a board, against the simulator.
 _INT8_MARGIN = 1.5
 _log = logging.getLogger(__name__)
@@ -162,7 +162,7 @@ def _compile(
         padded_size=tile,
         inputs=[TensorSpec(name, list(graph.shape(name))) for name in graph.inputs],
         outputs=[TensorSpec(name, list(graph.shape(name))) for name in graph.outputs],
-        tools={name: version(name) for name in _TOOLS},
+        tools={"rknn-toolkit2": toolkit.version(), **{name: version(name) for name in _TOOLS}},
         compiler_options=options,
         passes=[each for each in outcomes if each.applied or each.declined],
         audit=AuditSummary(audit.layers, audit.findings),

@@ -55,8 +55,9 @@ def to_onnx(network: Network, padded_size: Size, any_size: bool = False) -> onnx
         torch.onnx.export(
             network.deployed(),
             network.blank_inputs(padded_size),
-            buffer,
+            buffer,  # type: ignore[arg-type]  # the tracer takes any file object
             opset_version=_OPSET,
+            dynamo=False,  # the tracer gives the same graph on the toolkit's torch 2.4 and later
             input_names=["input"],
             output_names=list(network.output_names),
             dynamic_axes={"input": {2: "rows", 3: "columns"}} if any_size else None,

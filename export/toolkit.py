@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import ctypes
-import importlib.util
 import multiprocessing
 import os
+import pickle
 import re
 import signal
 import subprocess
-import sys
 import tempfile
 import threading
 from contextlib import ExitStack
@@ -19,6 +18,7 @@ from typing import Any
 
 from irsr.export.errors import CompilerError
 from irsr.export.layers import CompilerReport
+from irsr.export.toolkit_python import toolkit_python
 from irsr.runtime.arrays import Tensor
 from irsr.runtime.backends.protocol import Traits
 from irsr.runtime.progress import clock
@@ -52,11 +52,7 @@ class Toolkit:
     traits = Traits("simulator", exact=False)
 
     def __init__(self, timeout: float = DEFAULT_TIMEOUT) -> None:
-        if importlib.util.find_spec("rknn") is None:
-            raise CompilerError(
-                "rknn-toolkit2 is not installed: it comes with irsr's `export` extra, "
-                "on Linux with Python 3.10 to 3.12"
-            )
+        python = toolkit_python()
         self._timeout = timeout
         self._lock = threading.Lock()
         with ExitStack() as stack:
@@ -66,7 +62,7 @@ class Toolkit:
             stack.enter_context(self._connection)
             with childs_end:
                 self.process = subprocess.Popen(
-                    [sys.executable, "-c", _RUN_SCRIPT, _WORKER, str(childs_end.fileno())],
+                    [python, "-c", _RUN_SCRIPT, _WORKER, str(childs_end.fileno())],
                     cwd=scratch,
                     env={**os.environ, "TMPDIR": scratch, **_WORKER_SETTINGS},
                     pass_fds=[childs_end.fileno()],
@@ -94,6 +90,9 @@ class Toolkit:
         outputs: list[Tensor] = self._request("simulate", inputs)
         return outputs
 
+    def version(self) -> str:
+        return str(self._request("version"))
+
     def close(self) -> None:
         self._cleanup.close()
 
@@ -113,7 +112,8 @@ class Toolkit:
             watchdog.start()
             try:
                 with clock(f"rknn-toolkit2: {method}"):
-                    self._connection.send((method, arguments))
+                    # The toolkit's numpy 1.26 reads numpy 2's arrays in no later protocol.
+                    self._connection.send_bytes(pickle.dumps((method, arguments), protocol=4))
                     status, result = self._connection.recv()
             except (EOFError, OSError):
                 raise CompilerError(self._cause_of_death(expired.is_set())) from None

@@ -8,7 +8,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import functools
-import importlib
+import importlib.metadata
 import resource
 import signal
 import sys
@@ -48,6 +48,9 @@ class Toolkit:
         if outputs is None:
             raise RuntimeError("inference returned nothing")
         return list(outputs)
+
+    def version(self) -> str:
+        return importlib.metadata.version("rknn-toolkit2")
 
 
 @functools.cache  # so that it happens once

@@ -39,6 +39,8 @@ class CompactConv(ComputedConv):
     There is no bias, so the fold is exact at the borders too, and a flat region gives no detail.
     """
 
+    passthrough: Tensor
+
     def __init__(
         self,
         inputs: int,

@@ -55,7 +55,8 @@ class Network(nn.Module):
         return list(result) if isinstance(result, tuple) else [result]
 
     def _folded(self, block: nn.Module) -> nn.Module | None:
-        return block.folded() if hasattr(block, "folded") else None
+        fold = getattr(block, "folded", None)
+        return fold() if fold else None
 
     def _fold_children(self, parent: nn.Module) -> None:
         for name, child in list(parent.named_children()):

@@ -111,7 +111,7 @@ def store_sum(first: Frame, second: Frame | float, result: Frame) -> None:
     if (depth := OPENCV_DEPTHS.get(result.dtype.type)) is None:
         result[...] = cast_like(np.add(first, second, dtype=np.float64), result)
     else:
-        cv2.add(first, second, result, dtype=depth)  # type: ignore[arg-type]
+        cv2.add(first, second, result, dtype=depth)
 
 
 def keep_freed_memory() -> None:

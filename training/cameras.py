@@ -128,5 +128,6 @@ def _lines(shape: tuple[int, ...], scale: int, rng: np.random.Generator) -> Fram
 def _through_jpeg(frame: Frame, rng: np.random.Generator) -> Frame:
     black, step = frame.min(), (np.ptp(frame) or 1) / np.float32(rng.uniform(120, 255))
     picture = np.rint((frame - black) / step).astype(np.uint8)
-    _, encoded = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, rng.integers(70, 98)])
-    return cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE).astype(np.float32) * step + black
+    quality = int(rng.integers(70, 98))
+    _, encoded = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])
+    return np.asarray(cv2.imdecode(encoded, cv2.IMREAD_GRAYSCALE), np.float32) * step + black

@@ -48,7 +48,7 @@ def filmed_burst(
         if rng.random() < 0.2:  # stripes that change from frame to frame
             grain = np.stack([sensor_noise(frame.shape, rng) for frame in burst])
         burst += noise * np.sqrt(1 - fixed) * lingering(grain, rng.uniform(0, 0.9))
-        burst += noise * sensor_noise(burst.shape[1:], rng, np.sqrt(fixed))
+        burst += noise * sensor_noise(burst.shape[1:], rng, float(np.sqrt(fixed)))
     if rng.random() < 0.3:
         burst[1:] += 3 * noise * rng.standard_normal((len(burst) - 1, 1, 1), np.float32)
     targets = np.zeros_like(truth)
@@ -57,7 +57,7 @@ def filmed_burst(
         step = rng.normal(0, 1.5 * scale, 2)
         for index, frame in enumerate(burst):
             frame += noise * average_pool(
-                np.roll(targets, (index * step).astype(int), (0, 1)), scale
+                np.roll(targets, tuple((index * step).astype(int)), (0, 1)), scale
             )
     emphasis = 1 + _TARGET_EMPHASIS * np.minimum(np.abs(targets) / 3, 1)
     return Shot(burst, truth + noise * targets, emphasis)
@@ -108,7 +108,8 @@ def _add_parallax(views: list[Frame], rng: np.random.Generator) -> None:
         move = np.column_stack([np.eye(2), index * step])
         size, edges = view.shape[::-1], cv2.BORDER_REPLICATE
         slid = cv2.warpAffine(view, move, size, flags=cv2.INTER_CUBIC, borderMode=edges)
-        np.copyto(view, slid, where=np.roll(near, (index * step[::-1]).astype(int), (0, 1)))
+        shift = tuple((index * step[::-1]).astype(int))
+        np.copyto(view, slid, where=np.roll(near, shift, (0, 1)))
 
 
 def _move_an_object(views: list[Frame], rng: np.random.Generator) -> None:

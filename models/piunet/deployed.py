@@ -53,7 +53,7 @@ def folded(block: nn.Module) -> nn.Module | None:
     return Tern(block) if isinstance(block, blocks.Tern) else None
 
 
-def _split_norm(norm: nn.Module) -> tuple[Tensor, Tensor]:
+def _split_norm(norm: nn.BatchNorm2d | nn.GroupNorm) -> tuple[Tensor, Tensor]:
     """The factor and shift that can fold into the convolution before: none, for a GroupNorm."""
     if not isinstance(norm, nn.BatchNorm2d):
         return torch.ones_like(norm.weight), torch.zeros_like(norm.bias)

@@ -157,7 +157,7 @@ def _converted(tensor: Tensor, wanted: np.dtype[np.generic]) -> Tensor:
         return tensor
     rows = tensor.reshape(-1, tensor.shape[-1])
     if cv2.getVersionMajor() < 5:  # which keeps halves in int16, and has a function for them
-        rows = cv2.convertFp16(rows.view(np.int16) if wanted == np.float32 else rows)
+        rows = cv2.convertFp16(rows.view(np.int16) if wanted == np.float32 else rows)  # type: ignore[attr-defined]
     else:
-        rows = cv2.add(rows, 0, dtype=cv2.CV_32F if wanted == np.float32 else cv2.CV_16F)  # type: ignore[call-overload]
+        rows = cv2.add(rows, 0, dtype=cv2.CV_32F if wanted == np.float32 else cv2.CV_16F)
     return rows.view(wanted).reshape(tensor.shape)

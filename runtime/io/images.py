@@ -154,7 +154,7 @@ def _read_picture(path: Path) -> Page:
 
 
 def _read_npy(path: Path) -> Iterator[Page]:
-    array = np.lib.format.open_memmap(path, "r")  # type: ignore[no-untyped-call]
+    array: Frame = np.lib.format.open_memmap(path, "r")
     if array.ndim == 3 and array.shape[2] in (3, 4):
         raise FrameError(f"its shape, {array.shape}, is a colour picture's: save one channel")
     array = array[..., 0] if array.ndim > 2 and array.shape[-1] == 1 else array

@@ -36,7 +36,8 @@ def fill_no_data(frame: Frame, missing: Frame) -> Frame:
     _, nearest = cv2.distanceTransformWithLabels(
         missing.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5, labelType=cv2.DIST_LABEL_PIXEL
     )
-    return frame[~missing][nearest - 1]  # labels count the measured pixels in reading order
+    # The labels count the measured pixels in reading order.
+    return frame[~missing][np.asarray(nearest, np.int32) - 1]
 
 
 def restore_no_data(result: Frame, marks: Frame | float, missing: Frame, scale: int) -> None:

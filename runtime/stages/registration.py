@@ -120,7 +120,7 @@ def typical(plane: Frame, of: Callable[[Frame], Frame] = np.copy) -> float:
 
 def sample(frame: Frame, positions: Frame, interpolation: int) -> Frame:
     """Read a frame at (x, y) positions. Its border is repeated outwards."""
-    return cv2.remap(frame, positions, None, interpolation, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    return cv2.remap(frame, positions, None, interpolation, borderMode=cv2.BORDER_REPLICATE)
 
 
 def _smoothed(frame: Frame) -> Frame:

@@ -63,7 +63,7 @@ def _is_deep(frame: VideoFrame) -> bool:
 def _first_plane(frame: VideoFrame, pixel_bytes: int) -> Frame:
     """Read the plane as it is stored, since any conversion to 16 bits would scale the counts."""
     plane, order = frame.planes[0], ">" if frame.format.is_big_endian else "<"
-    rows = np.frombuffer(plane, np.uint8).reshape(frame.height, -1)  # type: ignore[call-overload]
+    rows = np.frombuffer(plane, np.uint8).reshape(frame.height, -1)
     rows = rows[:: -1 if plane.line_size < 0 else 1, : frame.width * pixel_bytes]
     return rows.copy().view(f"{order}u{pixel_bytes}").astype(f"u{pixel_bytes}", copy=False)
 

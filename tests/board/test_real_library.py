@@ -49,7 +49,7 @@ def library(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def bundles(tmp_path_factory):
-    pytest.importorskip("rknn")
+    pytest.importorskip("irsr.export")
     from tests.board.odd_graphs import odd_bundles
 
     folder = tmp_path_factory.mktemp("bundles")

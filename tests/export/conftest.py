@@ -1,9 +1,12 @@
 import importlib.util
+import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
 
 from irsr.export import build
+from irsr.export.toolkit_python import toolkit_python
 
 
 @pytest.fixture(autouse=True)
@@ -16,6 +19,7 @@ def yardstick(shared):
     spec = importlib.util.spec_from_file_location("yardstick", shared / "tools/yardstick.py")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
+    module.sys = SimpleNamespace(executable=toolkit_python(), exit=sys.exit)
     return module.measure
 
 

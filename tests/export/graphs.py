@@ -27,7 +27,7 @@ class Net(nn.Module):
 
 def export(module, shape=(1, 8, 16, 24), path=None, **options):
     buffer = io.BytesIO()
-    options = {"opset_version": 17, "input_names": ["x"], **options}
+    options = {"opset_version": 17, "dynamo": False, "input_names": ["x"], **options}
     torch.onnx.export(module.eval(), torch.zeros(shape), buffer, **options)
     if path:
         path.write_bytes(buffer.getvalue())

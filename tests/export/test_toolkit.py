@@ -1,6 +1,8 @@
 import os
 import signal
 import threading
+from importlib.metadata import requires
+from importlib.util import find_spec
 
 import numpy as np
 import pytest
@@ -9,6 +11,7 @@ from torch import nn
 from irsr.export.errors import CompilerError
 from irsr.export.layers import CompilerReport
 from irsr.export.toolkit import Toolkit
+from irsr.export.toolkit_python import toolkit_python
 from tests.export.graphs import conv, export, simplified
 
 
@@ -56,3 +59,22 @@ def test_int8_stores_a_shared_kernel_once():
     with Toolkit() as toolkit:
         report = toolkit.compile(graph.serialised(), [[sample]]).report
     assert 1 <= report.weight_bytes / shared.weight.numel() < 1.5
+
+
+def test_the_toolkits_own_environment_has_the_release_that_the_extra_names():
+    (pin,) = [each for each in requires("irsr") if each.startswith("rknn-toolkit2==")]
+    with Toolkit() as toolkit:
+        assert pin.startswith(f"rknn-toolkit2=={toolkit.version()};")
+
+
+@pytest.mark.skipif(bool(find_spec("rknn")), reason="this Python has the toolkit itself")
+def test_only_the_first_build_needs_a_network(irsr, tmp_path, monkeypatch):
+    ready = toolkit_python()
+    monkeypatch.setenv("UV_OFFLINE", "1")
+    toolkit_python.cache_clear()
+    assert toolkit_python() == ready
+
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "empty"))
+    toolkit_python.cache_clear()
+    outcome = irsr("build", "abpn", "-o", tmp_path / "a.irsr")
+    assert outcome.refused("could not be set up", "needs a network")

@@ -78,7 +78,7 @@ class Sampler:
         allowed = share * texture + (guard.noise * min(typical(energy), self._most_noise) + 1e-12)
         excess = (energy + guard.one_sided * np.square(cv2.blur(relative, _WINDOW))) / allowed
         weight = cv2.erode(np.clip(2 - excess / 2, 0, 1), np.ones((3, 3), np.uint8))
-        weight[cv2.inRange(nearest, (0, 0), (columns - 1, rows - 1)) == 0] = 0  # type: ignore[call-overload]
+        weight[cv2.inRange(nearest, (0, 0), (columns - 1, rows - 1)) == 0] = 0
         agreement = min(weight.mean(), np.vdot(weight, texture) / (texture.sum() or 1))
         return (
             Samples(weight, offsets, difference, nearest) if agreement >= _LEAST_AGREEMENT else None

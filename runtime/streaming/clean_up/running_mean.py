@@ -116,7 +116,7 @@ def _moved(plane: Frame, grid: Frame, flow: Frame) -> Frame:
     # Each (x, y) is repeated as one value, several times faster than OpenCV enlarges pairs.
     pairs = steps.view(np.int32)[..., 0].repeat(side, axis=1).repeat(side, axis=0)
     positions = grid + pairs.view(np.int16).reshape(grid.shape)
-    return cv2.remap(plane, positions, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+    return cv2.remap(plane, positions, None, cv2.INTER_NEAREST)
 
 
 def _kept(error: Frame, texture: Frame, noise: float) -> Frame:
