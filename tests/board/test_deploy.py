@@ -185,7 +185,7 @@ def test_a_services_url_is_kept_where_only_its_owner_can_read_it(irsr, board, sy
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("minor", range(9, 14))
+@pytest.mark.parametrize("minor", range(9, 15))
 def test_every_python_on_a_board_has_its_wheels(minor, monkeypatch, wheel_cache):
     monkeypatch.setenv("XDG_CACHE_HOME", str(wheel_cache))
     wheels = fetch_wheels({"python": [3, minor], "machine": "aarch64", "glibc": [2, 28]})
