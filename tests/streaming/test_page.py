@@ -7,7 +7,7 @@ import sys
 import threading
 from contextlib import closing
 from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import cv2
 import numpy as np
@@ -321,7 +321,9 @@ def test_beyond_loopback_a_change_needs_the_token(browser, serve):
 
 def test_another_site_gets_nothing_and_changes_nothing(chromium, serve, tmp_path):
     served = serve()
-    site = HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path))
+    site = ThreadingHTTPServer(
+        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    )
     threading.Thread(target=site.serve_forever, daemon=True).start()
     script = """
         const api = arguments[0] + "api/", body = '{"palette": "ironbow"}';
