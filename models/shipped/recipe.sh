@@ -60,13 +60,15 @@ faithful() {
 }
 
 bursts() {
-    bursts="--batch 8 --patch 64 --bfloat16 --weight-decay 0.03 --generated 0.12 --zoomed 0.15"
+    bursts="--batch 8 --patch 64 --weight-decay 0.03 --generated 0.12 --zoomed 0.15"
     bursts="$bursts --grainy 0.2 --share hit-uav=0.6"
-    train bursts-start piunet-opt $bursts --steps 45000 --learning-rate 0.003
+    train bursts-start piunet-opt $bursts --bfloat16 --steps 45000 --learning-rate 0.003
     # Later runs see more sharp bursts, whose aliasing takes longer to learn than blur does.
     bursts="$bursts --points 0.1 --grainy 0.35 --share thermal-parser=1.5"
-    ship piunet-opt-x2 piunet-opt "$(from bursts-start)" $bursts \
+    train bursts-sharp piunet-opt "$(from bursts-start)" $bursts --bfloat16 \
         --steps 14000 --learning-rate 0.0012 --sharp 0.72 --seed 1
+    ship piunet-opt-x2 piunet-opt "$(from bursts-sharp)" $bursts \
+        --steps 24000 --learning-rate 0.0012 --sharp 0.58 --seed 2
 }
 
 peers() {
