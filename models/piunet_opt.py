@@ -55,6 +55,6 @@ class PiunetOpt(Network):
     def forward(self, planes: Tensor) -> Tensor:
         # Only the uncertainty has a bias, so a flat region gives no detail.
         offsets = torch.cat(
-            [planes.new_zeros(self.details), self.typical_log_spread.expand(PACKING**2)]
+            [planes.new_zeros(self.details), self.typical_log_spread * planes.new_ones(PACKING**2)]
         )
         return self.tail(self.trunk(planes)) + offsets.reshape(1, -1, 1, 1)
